@@ -1,0 +1,3 @@
+from caliban.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,36 @@
+"""`caliban resubmit`."""
+
+from caliban.cli import choosing, job_views, phrases, plan_views, terminal
+from caliban.cli.json_output import print_list
+from caliban.cli.parsing import Invocation
+from caliban.cli.starting import start_and_follow
+from caliban.launch import resubmit
+from caliban.launch.reconcile import reconcile
+from caliban.store.records import Selection
+
+
+def main(invocation: Invocation) -> int:
+    launches = choosing.open_launches()
+    selection = choosing.select(launches, invocation, required=True)
+    findings = reconcile(launches, choosing.with_newest_attempts(launches, selection))
+    job_views.print_caveats(findings)
+    chosen = resubmit.choose(launches, selection, invocation["all_jobs"])
+    if not chosen:
+        terminal.notice("Nothing to resubmit: no job failed, was stopped or was lost.")
+        if invocation["json"]:
+            print_list([])
+        return 0
+
+    own = {option.name for option in invocation.command.options}
+    overrides = {name: value for name, value in invocation.flags.items() if name not in own}
+    same_code = invocation["same_code"]
+    plans = resubmit.plan_attempts(launches, chosen, same_code, overrides, terminal.notice)
+    if invocation["dry_run"]:
+        plan_views.print_dry_run([(plan, plan.points) for plan in plans], invocation["json"])
+        return 0
+    if not invocation["yes"]:
+        code = "the recorded code" if same_code else "today's code"
+        question = f"Run {phrases.plural(len(chosen), 'job')} again with {code}?"
+        shown = Selection(ids=[job.id for job in chosen.values()])
+        job_views.ask_about(launches, shown, len(chosen), question, invocation["json"])
+    return start_and_follow(launches, plans, {name: invocation[name] for name in own})

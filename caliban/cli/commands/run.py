@@ -1,0 +1,65 @@
+"""`caliban run`. A dry run must not pay for the history, so that is imported late."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from caliban import settings
+from caliban.cli import grammar, plan_views, terminal
+from caliban.cli.json_output import print_list
+from caliban.cli.parsing import Invocation
+from caliban.errors import UsageError
+from caliban.launch.plan import Plan, plan_sweep
+from caliban.platform import registry
+from caliban.snapshot.survey import Survey
+from caliban.sweep.points import Point
+
+
+def main(invocation: Invocation) -> int:
+    given = gather_options(invocation)
+    plan = plan_sweep(given, invocation.operands[0], invocation.script_args, terminal.notice)
+    if invocation["dry_run"]:
+        plan_views.print_dry_run([(plan, _points_to_run(plan))], given["json"])
+        return 0
+    if not len(plan.points):
+        terminal.notice("Nothing to run: the sweep has no points. Is one of its lists empty?")
+        if given["json"]:
+            print_list([])
+        return 0
+    from caliban.cli.choosing import open_launches
+    from caliban.cli.starting import start_and_follow
+
+    return start_and_follow(open_launches(), [plan], given)
+
+
+def gather_options(invocation: Invocation) -> dict[str, Any]:
+    """Settings for another platform are passed over, but its flags are refused."""
+    sections = grammar.launch_sections()
+    declared = [option for section in sections.values() for option in section]
+    given = settings.gather(declared, invocation.flags, Path.cwd(), invocation["profile"])
+    honoured = (
+        *invocation.command.options,
+        *sections["sweep"],
+        *sections["running"],
+        *registry.load(given["platform"]).options,
+    )
+    for name in invocation.flags.keys() - {option.name for option in honoured}:
+        raise UsageError(f"The platform {given['platform']} cannot honour --{name}. Drop it.")
+    if invocation.flags.get("detach") and invocation.flags.get("stop_on_exit"):
+        raise UsageError("--detach and --stop_on_exit disagree. Drop one.")
+    return given | {"json": invocation["json"]}
+
+
+def _points_to_run(plan: Plan) -> Iterable[Point]:
+    if not plan.skip_done:
+        return plan.points
+    from caliban.launch import done
+    from caliban.snapshot.vault import describe
+    from caliban.store.history import History
+
+    if not History.exists():
+        return plan.points
+    assert isinstance(plan.code, Survey)
+    history = History.open()
+    with history.read() as connection:
+        return filter(done.still_to_do(history, connection, plan, describe(plan.code)), plan.points)

@@ -1,0 +1,125 @@
+"""`caliban show`."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from caliban import files
+from caliban.cli import choosing, job_views, log_view, phrases, terminal
+from caliban.cli.json_output import print_object
+from caliban.cli.log_stream import fresh_log
+from caliban.cli.parsing import Invocation
+from caliban.store import queries
+from caliban.store.records import JobRecord
+
+_TAIL_LINES = 15
+_MOST_OUTPUTS = 1000
+_OUTPUTS_SHOWN = 10
+_MARGIN = 13
+
+
+def main(invocation: Invocation) -> int:
+    launches = choosing.open_launches()
+    job, findings = choosing.look_at_job(launches, invocation.operands[0])
+    launch = launches.of(job)
+    log, log_caveat = fresh_log(launch, job)
+    with launches.history.read() as connection:
+        changes = queries.state_changes(connection, job)
+        newest = queries.newest_attempt(connection, job.id)
+    facts = job_views.as_json(job, launch, findings)
+    code = launch.container_spec
+    outputs = facts["output_dir"] if job.status.is_terminal() else None
+    facts |= {
+        "newest_attempt": newest,
+        "host": launch.host,
+        "command": job.spec.get("command"),
+        "spec": job.spec,
+        "details": job.details,
+        "project": code.get("project"),
+        "git": code.get("git"),
+        "environment": code.get("environment"),
+        "history": [{"status": str(status), "at": at} for status, at in changes],
+        "log": log,
+        "log_tail": log_view.last_lines(log, _TAIL_LINES),
+        "outputs": list(islice(_files(outputs), _MOST_OUTPUTS)) if outputs else None,
+    }
+    if invocation["json"]:
+        print_object(facts)
+    else:
+        _print(job, facts)
+    job_views.print_caveats(findings)
+    if log_caveat and not findings.unreachable:
+        terminal.notice(log_caveat)
+    return 0
+
+
+def _files(folder: Path) -> Iterator[dict[str, Any]]:
+    for name in files.walk(folder):
+        yield {"path": name, "size": (folder / name).lstat().st_size}
+
+
+def _print(job: JobRecord, facts: dict[str, Any]) -> None:
+    from caliban.cli.tables import paint_state
+
+    took = f" after {job_views.elapsed(job)}" if job_views.elapsed(job) != "-" else ""
+    print(f"Job {job.id}: {paint_state(job.status)}{took}{' (last seen)' * facts['stale']}")
+    room = (terminal.width() or 10**6) - _MARGIN
+    sections: dict[str, Sequence[str | None]] = {
+        "Cause" if job.status.is_terminal() else "Note": textwrap.wrap(job.message or "", room),
+        "Group": [job.xgroup],
+        "Attempt": _attempt(job, facts["newest_attempt"]),
+        "Platform": [f"{job.platform}, launched by {job.user} on {facts['host']}", job.url],
+        "Parameters": [job_views.label(job)],
+        "Command": [phrases.shell(facts["command"] or job.args)],
+        "Code": _code(facts),
+        "Environment": _environment(job, facts["environment"] or {}),
+        "History": [f"{phrases.moment(step['at'])}  {step['status']}" for step in facts["history"]],
+        "Outputs": _outputs(job, facts),
+        "Log": [phrases.path(facts["log"]), *(f"| {line}" for line in facts["log_tail"])],
+    }
+    for title, lines in sections.items():
+        for index, line in enumerate(filter(None, lines)):
+            heading = terminal.paint(f"{'' if index else title:<{_MARGIN}}", "bold")
+            print(heading + terminal.printable(line.expandtabs()))
+
+
+def _attempt(job: JobRecord, newest: int) -> list[str]:
+    parts = (
+        f"after job {job.retry_of}" if job.retry_of else "",
+        f"superseded by job {newest}" if newest != job.id else "",
+        f"restarted {phrases.plural(job.restarts, 'time')}" if job.restarts else "",
+    )
+    return [", ".join([str(job.attempt), *filter(None, parts)])] if any(parts) else []
+
+
+def _code(facts: dict[str, Any]) -> list[str]:
+    if not facts["code"]:
+        return []
+    lines = [f"{facts['code'][:12]}, frozen from {phrases.path(Path(facts['project']))}"]
+    if git := facts["git"]:
+        branch = f" on {git['branch']}" if git["branch"] else ""
+        edits = ", with uncommitted changes" * git["dirty"]
+        lines.append(f"git commit {(git['commit'] or 'none yet')[:12]}{branch}{edits}")
+    return lines
+
+
+def _environment(job: JobRecord, environment: dict[str, Any]) -> list[str]:
+    lines = [f"image {job.container}"] if job.container else []
+    if "python" in environment:
+        packages = phrases.plural(len(environment.get("packages", ())), "package")
+        lines.append(f"Python {environment['python']} with {packages} (--json lists them)")
+    stored = job.spec.get("env")
+    if isinstance(stored, dict):
+        lines += (phrases.shell([f"{name}={value}"]) for name, value in stored.items())
+    return lines + [f"{name}, from the shell" for name in job.spec.get("env_from_shell", ())]
+
+
+def _outputs(job: JobRecord, facts: dict[str, Any]) -> list[str]:
+    if not facts["output_dir"]:
+        return [f"caliban fetch {job.id}"] if job.started else []
+    found = facts["outputs"]
+    lines = [phrases.path(facts["output_dir"]) + " (empty)" * (found == [])]
+    lines += (f"  {f['path']} ({phrases.size(f['size'])})" for f in (found or [])[:_OUTPUTS_SHOWN])
+    return lines + ["  and more"] * (len(found or []) > _OUTPUTS_SHOWN)

@@ -1,0 +1,85 @@
+"""`caliban status`."""
+
+import time
+
+from caliban import home
+from caliban.cli import choosing, job_views, phrases, terminal
+from caliban.cli.parsing import Invocation
+from caliban.errors import UsageError
+from caliban.launch.launches import Launches
+from caliban.launch.reconcile import Findings, reconcile
+from caliban.states import UNFINISHED, JobStatus
+from caliban.store import queries
+from caliban.store.records import Selection
+
+_RECENT_JOBS = 8
+_RECENT_GROUPS = 8
+_JOBS_OF_A_GROUP = 200
+_WATCH_PAUSE = 1.0
+
+
+def main(invocation: Invocation) -> int:
+    if invocation["watch"] and invocation["json"]:
+        raise UsageError("--json prints one document, so it cannot --watch. Drop one.")
+    launches = choosing.open_launches()
+    selection = choosing.select(launches, invocation)
+    states = [JobStatus(name) for names in invocation["state"] for name in names]
+    listed = selection.having(states) if states else selection
+    previous = None
+    while True:
+        findings = reconcile(launches, selection, ask=not invocation["cached"])
+        if invocation["json"]:
+            job_views.print_json(launches, listed, findings, invocation["max_jobs"] or None)
+        else:
+            report = _report(launches, listed, findings, invocation["max_jobs"])
+            if not invocation["watch"]:
+                print(report, flush=True)
+        if not invocation["watch"]:
+            job_views.print_caveats(findings)
+            return 0
+        screen = "\n".join([*job_views.caveats(findings), report])
+        if terminal.is_terminal():
+            terminal.redraw(screen)
+        elif screen != previous:
+            print(screen, end="\n\n", flush=True)
+        previous = screen
+        time.sleep(_WATCH_PAUSE)
+
+
+def _report(launches: Launches, listed: Selection, findings: Findings, max_jobs: int | None) -> str:
+    from caliban.cli.tables import table
+
+    everything = listed.user is not None
+    if listed.ids is None:
+        listed = listed.newest()
+    most = (_RECENT_JOBS if everything else _JOBS_OF_A_GROUP) if max_jobs is None else max_jobs
+    with launches.history.read() as connection:
+        jobs = list(queries.job_records(connection, listed, most + 1 if most else None))
+        jobs, is_cut = jobs[-most:], 0 < most < len(jobs)
+        xgroups = {job.xgroup_id for job in jobs}
+        peers = []
+        if len(xgroups) == 1:
+            group = Selection(xgroups=list(xgroups))
+            peers = list(queries.job_records(connection, group, _JOBS_OF_A_GROUP))
+        xgroups.update(listed.xgroups or ())
+        if everything:
+            xgroups.update(queries.recent_xgroup_ids(connection, home.user(), _RECENT_GROUPS))
+            xgroups.update(queries.xgroup_ids_of(connection, listed._replace(statuses=UNFINISHED)))
+        groups = queries.group_records(connection, xgroups)
+    if not groups:
+        return "No jobs yet. Start some with: caliban run SCRIPT"
+    rows = [
+        [
+            g.name,
+            f"{sum(g.counts.values()):,}",
+            phrases.counts(g.counts),
+            f"{g.created:%b %d %H:%M}",
+        ]
+        for g in groups
+    ]
+    parts = [table(["GROUP", "JOBS", "STATES", "CREATED"], rows, whole=(1, 3))]
+    parts.append(job_views.jobs_table(jobs, findings, peers) if jobs else "No jobs match.")
+    if is_cut and max_jobs is None:
+        advice = "-g GROUP shows a group's, and " * everything + "--max_jobs 0 shows all"
+        parts.append(f"These are the newest {most} jobs; {advice}.")
+    return "\n\n".join(parts)

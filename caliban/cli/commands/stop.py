@@ -1,0 +1,72 @@
+"""`caliban stop`."""
+
+import time
+
+from caliban.cli import choosing, job_views, phrases, terminal
+from caliban.cli.parsing import Invocation
+from caliban.launch import control
+from caliban.launch.launches import Launches
+from caliban.launch.reconcile import Findings, reconcile
+from caliban.launch.watch import Watch
+from caliban.states import UNFINISHED
+from caliban.store import queries
+from caliban.store.records import Selection
+
+_PAUSE = 0.05
+
+
+def main(invocation: Invocation) -> int:
+    launches = choosing.open_launches()
+    selection = choosing.select(launches, invocation)
+    findings = reconcile(launches, selection)
+    selection = choosing.with_newest_attempts(launches, selection)
+    with launches.history.read() as connection:
+        ids = queries.job_ids(connection, selection.having(UNFINISHED))
+    chosen, jobs = Selection(ids=ids), phrases.plural(len(ids), "job")
+    if not ids:
+        report = "Nothing to stop."
+    elif invocation["dry_run"]:
+        report = f"{job_views.preview(launches, chosen, len(ids))}\nWould stop {jobs}."
+    else:
+        if not invocation["yes"]:
+            job_views.ask_about(launches, chosen, len(ids), f"Stop {jobs}?", invocation["json"])
+        chosen, findings = _stop(launches, selection, ids, invocation["grace"])
+        report = _outcome(launches, chosen, findings)
+    if invocation["json"]:
+        job_views.print_json(launches, chosen, findings)
+    else:
+        print(report)
+    if findings.unreachable and not invocation["dry_run"]:
+        job_views.print_caveats(findings)
+        terminal.complain("The stop is recorded, and the next look at these jobs finishes it.")
+        return 1
+    return 0
+
+
+def _stop(
+    launches: Launches, selection: Selection, ids: list[int], grace: float | None
+) -> tuple[Selection, Findings]:
+    """Returns once no job that we can see is left."""
+    # Retries that were queued while the user was deciding are stopped too.
+    selection = choosing.with_newest_attempts(launches, selection)
+    findings = control.request_stop(launches, selection, grace)
+    while True:
+        with launches.history.read() as connection:
+            left = [
+                j.id for j in queries.in_flight(connection, selection) if j.stop_grace is not None
+            ]
+        if findings.stale.issuperset(left):
+            break
+        time.sleep(_PAUSE)
+        findings = reconcile(launches, Selection(ids=left))
+    Watch(launches, chosen := Selection(ids=ids)).see_supervisors_out()
+    return chosen, findings
+
+
+def _outcome(launches: Launches, chosen: Selection, findings: Findings) -> str:
+    with launches.history.read() as connection:
+        report = f"{phrases.counts(queries.counts(connection, chosen))}."
+    if findings.other_hosts:
+        hosts = terminal.printable(", ".join(sorted(findings.other_hosts)))
+        report += f" The stop is recorded for the jobs on {hosts}, and that host will carry it out."
+    return report

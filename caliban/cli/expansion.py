@@ -1,0 +1,11 @@
+"""The `expansion` program."""
+
+import sys
+
+from caliban.cli.grammar import EXPANSION
+from caliban.cli.main import exit_code_of, run_command
+
+
+def main() -> int:
+    module = "caliban.cli.commands.expansion"
+    return exit_code_of(lambda: run_command(EXPANSION, "expansion", sys.argv[1:], module))

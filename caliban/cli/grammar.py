@@ -1,0 +1,159 @@
+"""Every command, with its flags. This loads for `--help`, so it imports nothing heavy."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from caliban import options
+from caliban.options import Option
+from caliban.states import JobStatus
+
+Sections = dict[str, Sequence[Option]]
+
+
+class Command(NamedTuple):
+    name: str
+    summary: str
+    operands: str = ""  # As the usage line shows them.
+    options: Sequence[Option] = ()
+    # Flags that Google's Caliban had here. Only these may be shortened.
+    caliban_flags: str = ""
+    more_options: Callable[[], Sections] = dict
+
+    def sections(self) -> Sections:
+        return {"flags": self.options, **self.more_options()}
+
+    def all_options(self) -> dict[str, Option]:
+        return {o.name: o for section in self.sections().values() for o in section}
+
+
+def launch_sections() -> Sections:
+    """The options of a launch, which are also the settings."""
+    from caliban.launch.options import RUNNING, SWEEP
+    from caliban.platform import registry
+
+    sections: Sections = {"sweep": SWEEP, "running": (*RUNNING, DETACH, STOP_ON_EXIT)}
+    listed = {option.name for section in sections.values() for option in section}
+    for platform, backend in registry.working().items():
+        sections[f"--platform {platform}"] = [o for o in backend.options if o.name not in listed]
+        listed.update(option.name for option in backend.options)
+    return sections
+
+
+def _resubmit_sections() -> Sections:
+    from caliban.launch.options import PARALLEL, RETRIES
+    from caliban.platform.job_options import ENV, TIMEOUT
+
+    return {"in place of the recorded values": (PARALLEL, RETRIES, TIMEOUT, ENV)}
+
+
+def _states(typed: str) -> list[str]:
+    return [options.one_of(*JobStatus.__members__)(word.strip()) for word in typed.split(",")]
+
+
+XGROUP = Option("xgroup", "The jobs of this experiment group.", options.text, "NAME", short="-g")
+DRY_RUN = Option("dry_run", "Show what would be done, and do nothing.")
+YES = Option("yes", "Do not ask first.", short="-y")
+JSON = Option("json", "Print one JSON document.")
+DETACH = Option("detach", "Return once the jobs are recorded. They carry on.")
+STOP_ON_EXIT = Option("stop_on_exit", "Stop the jobs on SIGTERM or SIGHUP, rather than detach.")
+_CHANGING = (XGROUP, DRY_RUN, YES, JSON)
+
+COMMANDS = {
+    command.name: command
+    for command in (
+        Command(
+            "run",
+            "Run a script, or a sweep of it, and follow it to the end.",
+            "MODULE [-- ARGS]",
+            (
+                DRY_RUN,
+                JSON,
+                Option("profile", "Use this profile of settings.", options.text, "NAME"),
+            ),
+            "nogpu cloud_key extras no_cache dir experiment_config dry_run xgroup image_id "
+            "docker_run_args",
+            launch_sections,
+        ),
+        Command(
+            "status",
+            "Show groups and their jobs.",
+            "[JOB...]",
+            (
+                XGROUP,
+                Option("max_jobs", "Show the newest N jobs; 0 is all.", options.count, "N"),
+                Option("state", "Only jobs in these states.", _states, "A,B", repeatable=True),
+                Option("watch", "Keep the report up to date until Ctrl-C."),
+                Option("cached", "Ask no platform; show what the history holds."),
+                JSON,
+            ),
+            "xgroup max_jobs",
+        ),
+        Command("show", "Show one job in full.", "JOB", (JSON,)),
+        Command(
+            "logs",
+            "Print a job's output.",
+            "JOB",
+            (
+                Option("follow", "Keep printing until the job ends.", short="-f"),
+                Option("tail", "Start N lines from the end.", options.count, "N", short="-n"),
+                Option("raw", "Print the bytes as they were written."),
+            ),
+        ),
+        Command("fetch", "Copy a job's outputs here.", "JOB [DIR]", (DRY_RUN, YES, JSON)),
+        Command(
+            "wait",
+            "Wait for jobs to end, and exit as run would.",
+            "[JOB...]",
+            (XGROUP, Option("timeout", "Give up after this long.", options.duration, "TIME"), JSON),
+        ),
+        Command(
+            "stop",
+            "Stop queued and running jobs; with none named, all of yours.",
+            "[JOB...]",
+            (
+                *_CHANGING,
+                Option(
+                    "grace",
+                    "Time from SIGTERM to SIGKILL (the launch's own, usually 10s).",
+                    options.duration,
+                    "TIME",
+                ),
+            ),
+            "xgroup dry_run",
+        ),
+        Command(
+            "resubmit",
+            "Run failed, stopped and lost jobs again.",
+            "[JOB...]",
+            (
+                *_CHANGING,
+                Option("all_jobs", "Include the jobs that succeeded."),
+                Option("same_code", "Use the recorded code, rather than today's."),
+                DETACH,
+                STOP_ON_EXIT,
+            ),
+            "xgroup dry_run all_jobs project_id cloud_key",
+            _resubmit_sections,
+        ),
+        Command(
+            "resume",
+            "Go on with queued jobs whose supervisor died.",
+            "[JOB...]",
+            (XGROUP, DRY_RUN, JSON, DETACH, STOP_ON_EXIT),
+        ),
+        Command("delete", "Remove finished jobs with their files.", "[JOB...]", _CHANGING),
+        Command("gc", "Remove frozen code that no job refers to.", "", (DRY_RUN, YES, JSON)),
+        Command("doctor", "Check the set-up.", "", (JSON,)),
+    )
+}
+
+EXPANSION = Command(
+    "expansion",
+    "Print the points of an experiment config: a JSON or YAML file, or stdin.",
+    "CONFIG",
+    (
+        Option("pprint", "Indent the JSON."),
+        Option("print_flags", "Print each point as a line of flags, unquoted."),
+    ),
+    "pprint print_flags",
+)

@@ -1,0 +1,171 @@
+"""Jobs as JSON and as tables, and the notices that go with a look at them."""
+
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from caliban.cli import phrases, terminal
+from caliban.cli.json_output import print_list
+from caliban.errors import CalibanError
+from caliban.launch.launches import Launch, Launches
+from caliban.launch.reconcile import Findings
+from caliban.states import JobStatus
+from caliban.store import queries
+from caliban.store.records import JobRecord, Selection
+
+_MOST_LISTED = 20
+
+
+def as_json(job: JobRecord, launch: Launch, findings: Findings) -> dict[str, Any]:
+    return {
+        "id": job.id,
+        "experiment_id": job.experiment_id,
+        "attempt": job.attempt,
+        "retry_of": job.retry_of,
+        "superseded": job.superseded,
+        "restarts": job.restarts,
+        "exit_code": job.exit_code,
+        "xgroup": job.xgroup,
+        "user": job.user,
+        "platform": str(job.platform),
+        "status": str(job.status),
+        "container": job.container,
+        "code": launch.container_spec.get("code"),
+        "output_dir": launch.output_dir(job) if has_local_outputs(launch) else None,
+        "url": job.url,
+        "reason": job.reason,
+        "message": job.message,
+        "args": job.args,
+        "params": job.params,
+        "created": job.created,
+        "started": job.started,
+        "ended": job.ended,
+        "checked": findings.checked.get(job.id, job.checked),
+        "stale": job.id in findings.stale,
+    }
+
+
+def has_local_outputs(launch: Launch) -> bool:
+    with suppress(CalibanError):  # Its plug-in is gone.
+        return launch.record is not None and launch.backend.on_this_host
+    return False
+
+
+def print_json(
+    launches: Launches, selection: Selection, findings: Findings, last: int | None = None
+) -> None:
+    with launches.history.read() as connection:
+        jobs = queries.job_records(connection, selection, last)
+        print_list(as_json(job, launches.of(job), findings) for job in jobs)
+
+
+def preview(launches: Launches, selection: Selection, total: int) -> str:
+    """The jobs that a command is about to change."""
+    with launches.history.read() as connection:
+        jobs = list(queries.job_records(connection, selection, _MOST_LISTED))
+    more = f"\nand {total - len(jobs):,} more" if total > len(jobs) else ""
+    return jobs_table(jobs, Findings()) + more
+
+
+def ask_about(
+    launches: Launches, selection: Selection, total: int, question: str, as_json: bool
+) -> None:
+    """Show the jobs, and return only if the user agrees."""
+    print(preview(launches, selection, total), file=sys.stderr if as_json else sys.stdout)
+    terminal.confirm(question)
+
+
+def jobs_table(
+    jobs: Sequence[JobRecord], findings: Findings, peers: Sequence[JobRecord] = ()
+) -> str:
+    """A group's table has a column for each parameter that varies among `jobs` and `peers`."""
+    from caliban.cli.tables import table
+
+    by_group = defaultdict(list)
+    for job in (*jobs, *peers):
+        by_group[job.xgroup].append(job)
+    varying = {name: _varying(members) for name, members in by_group.items()}
+    if len(by_group) == 1:
+        middle = varying[jobs[0].xgroup]
+        cells = [[_values(job).get(name, "-") for name in middle] for job in jobs]
+    else:
+        middle = ["GROUP", "PARAMETERS"]
+        cells = [[job.xgroup, label(job, varying[job.xgroup])] for job in jobs]
+    notes = [_note(job, findings) for job in jobs]
+    rows = [
+        [job.id, job.status, elapsed(job), *own, *[note] * any(notes)]
+        for job, own, note in zip(jobs, cells, notes, strict=True)
+    ]
+    return table(["JOB", "STATE", "TIME", *middle, *["NOTE"] * any(notes)], rows, whole=(0, 1, 2))
+
+
+def label(job: JobRecord, names: Iterable[str] | None = None) -> str:
+    """The job's parameters, as `lr=0.1 seed=2`."""
+    values = _values(job)
+    wanted = job.params if names is None else names
+    return " ".join(f"{name}={values[name]}" for name in wanted if name in values)
+
+
+def elapsed(job: JobRecord) -> str:
+    if job.started is None or job.status is JobStatus.LOST:
+        return "-"
+    end = job.ended.timestamp() if job.ended else time.time()
+    return phrases.duration(end - job.started.timestamp())
+
+
+def _values(job: JobRecord) -> dict[str, str]:
+    values = {name: job.spelling.get(name) or _spell(value) for name, value in job.params.items()}
+    return {**values, "ARGS": phrases.shell(job.script_args)} if job.script_args else values
+
+
+def _spell(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return "null" if value is None else str(value).lower()
+    return str(value) or '""'
+
+
+def _varying(jobs: Sequence[JobRecord]) -> list[str]:
+    rows = list(map(_values, jobs))
+    names = dict.fromkeys(name for row in rows for name in row)
+    return [name for name in names if len({row.get(name) for row in rows}) > 1]
+
+
+def _note(job: JobRecord, findings: Findings) -> str:
+    parts = (
+        "last seen" if job.id in findings.stale else "",
+        "stopping" if job.stop_grace is not None and not job.status.is_terminal() else "",
+        "superseded" if job.superseded else "",
+        f"attempt {job.attempt}" if job.attempt > 1 else "",
+        # The first sentence is the cause; `show` has the advice that follows it.
+        (job.message or "").partition(". ")[0].rstrip(".") if job.status != "STOPPED" else "",
+    )
+    return "; ".join(filter(None, parts))
+
+
+def caveats(findings: Findings) -> list[str]:
+    lines = [
+        f"Could not ask {platform}, so its jobs are shown as last seen: {problem}"
+        for platform, problem in findings.unreachable.items()
+    ]
+    if findings.other_hosts:
+        hosts = ", ".join(sorted(findings.other_hosts))
+        lines.append(
+            f"Local jobs on {hosts} are shown as last seen. Only that host can check them."
+        )
+    for launch in findings.paused:
+        name = launch.record.xgroup if launch.record else ""
+        log = launch.supervisor_log
+        why = f" (see {phrases.path(log)})" if log.exists() and log.stat().st_size else ""
+        lines.append(
+            f"The queue of {terminal.printable(name)} is paused: its supervisor is gone{why}. "
+            f"To go on: caliban resume {phrases.group_flag(name)}"
+        )
+    return list(dict.fromkeys(lines))
+
+
+def print_caveats(findings: Findings) -> None:
+    for line in caveats(findings):
+        terminal.notice(line)

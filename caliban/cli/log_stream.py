@@ -1,0 +1,43 @@
+"""Prints a job's log, once or as it grows."""
+
+from pathlib import Path
+from typing import TextIO
+
+from caliban.cli import terminal
+from caliban.cli.log_view import LogReader, Screen
+from caliban.errors import CalibanError
+from caliban.launch import logs
+from caliban.launch.launches import Launch
+from caliban.store.records import JobRecord
+
+
+def fresh_log(launch: Launch, job: JobRecord) -> tuple[Path, str | None]:
+    """The job's log file, and why it may be behind."""
+    try:
+        logs.refresh(launch, job)
+    except CalibanError as error:
+        return logs.path(launch, job), f"This log may be incomplete: {error}"
+    return logs.path(launch, job), None
+
+
+class LogStream:
+    def __init__(self, path: Path, out: TextIO, tail: int | None = None, raw: bool = False) -> None:
+        self._reader = LogReader(path, tail, raw)
+        self._screen = None if raw else Screen(terminal.has_colour(out))
+        self._out = out
+
+    def print_new(self) -> None:
+        for piece in self._reader.pieces():
+            if self._screen:
+                self._out.write(self._screen.feed(piece))
+            else:
+                self._out.buffer.write(piece)
+        if self._screen:
+            self._out.write(self._screen.peek())
+        self._out.flush()
+
+    def finish(self) -> None:
+        self.print_new()
+        if self._screen:
+            self._out.write(self._screen.finish())
+            self._out.flush()

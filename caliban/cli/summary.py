@@ -1,0 +1,65 @@
+"""The closing summary: how the jobs ended, where their outputs are, and what to type next."""
+
+from collections.abc import Sequence
+
+from caliban.cli import job_views, phrases, terminal
+from caliban.launch.launches import Launch
+from caliban.launch.watch import Progress, Watch
+from caliban.states import UNSUCCESSFUL, JobStatus
+from caliban.store import queries
+
+
+def exit_code(progress: Progress) -> int:
+    return 0 if progress.counts.get(JobStatus.SUCCEEDED, 0) == progress.total else 1
+
+
+def how_to_return(launches: Sequence[Launch]) -> str:
+    flag = _group_flag(launches)
+    steps = {"See them": "status", "Wait for them": "wait", "Stop them": "stop"}
+    lines = {name: f"caliban {command}{flag}" for name, command in steps.items()}
+    return f"The jobs carry on.\n{_aligned(lines)}"
+
+
+def print_ending(watch: Watch, progress: Progress) -> None:
+    newest = watch.selection.newest()
+    with watch.launches.history.read() as connection:
+        launches = list(map(watch.launches.wrap, queries.launches_of(connection, newest)))
+        failed = newest.having((JobStatus.FAILED, JobStatus.LOST))
+        examples = [
+            *queries.job_records(connection, failed, 1),
+            *queries.job_records(connection, newest.having([JobStatus.SUCCEEDED]), 1),
+            *queries.job_records(connection, newest, 1),
+        ]
+    if not examples:
+        print("No jobs are left; they have been deleted.")
+        return
+    job, flag = examples[0], _group_flag(launches)
+    launch = watch.launches.of(job)
+    lines = {}
+    if not job_views.has_local_outputs(launch):
+        lines["Outputs"] = f"caliban fetch {job.id}"
+    elif progress.total == 1:
+        lines["Outputs"] = phrases.path(launch.output_dir(job))
+    else:
+        folder = launch.folder if len(launches) == 1 else launch.folder.with_name("*")
+        lines["Outputs"] = phrases.path(folder / "JOB/outputs")
+    if progress.total > 1:
+        lines["All jobs"] = f"caliban status{flag}"
+    lines["Details"] = f"caliban show {job.id}"
+    if progress.stuck:
+        lines["Go on"] = f"caliban resume{flag}"
+    if flag and any(status in progress.counts for status in UNSUCCESSFUL):
+        lines["Run again"] = f"caliban resubmit{flag}"
+    title = f"{terminal.printable(job.xgroup)}: " if flag else ""
+    print(terminal.paint(f"{title}{phrases.counts(progress.counts)}.", "bold"))
+    print(_aligned(lines))
+
+
+def _group_flag(launches: Sequence[Launch]) -> str:
+    names = {launch.record.xgroup for launch in launches if launch.record}
+    return f" {phrases.group_flag(names.pop())}" if len(names) == 1 else ""
+
+
+def _aligned(lines: dict[str, str]) -> str:
+    width = max(map(len, lines)) + 2
+    return "\n".join(f"  {name + ':':<{width}}{text}" for name, text in lines.items())

@@ -1,0 +1,64 @@
+"""Tables that fit the terminal, and are whole when piped."""
+
+from collections.abc import Collection, Sequence
+
+from tabulate import DataRow, TableFormat, tabulate
+from wcwidth import wcswidth
+
+from caliban.cli import terminal
+
+_GAP = 2
+_NARROWEST = 8
+_ROW = DataRow("", " " * _GAP, "")
+_FORMAT = TableFormat(None, None, None, None, _ROW, _ROW, padding=0, with_header_hide=None)
+_COLOURS = {
+    "SUCCEEDED": "green",
+    "FAILED": "red",
+    "LOST": "red",
+    "STOPPED": "yellow",
+    "RUNNING": "cyan",
+}
+
+
+def paint_state(state: str) -> str:
+    return terminal.paint(state, _COLOURS.get(state, ""))
+
+
+def table(
+    headers: Sequence[str], rows: Sequence[Sequence[object]], whole: Collection[int] = ()
+) -> str:
+    """Columns whose index is in `whole` are never cut short. One headed STATE is coloured."""
+    grid = [[terminal.printable(str(cell)) for cell in row] for row in (headers, *rows)]
+    if room := terminal.width():
+        widths = _fit(
+            [max(map(wcswidth, column)) for column in zip(*grid, strict=True)], whole, room
+        )
+        grid = [list(map(_cut, row, widths)) for row in grid]
+    if "STATE" in headers:
+        column = headers.index("STATE")
+        for row in grid[1:]:
+            row[column] = paint_state(row[column])
+    # The headers go in as a row, since tabulate would pad their columns past the fitted widths.
+    grid[0] = [terminal.paint(header, "bold") for header in grid[0]]
+    return tabulate(grid, tablefmt=_FORMAT, disable_numparse=True, stralign="left")
+
+
+def _fit(widths: list[int], whole: Collection[int], room: int) -> list[int]:
+    """Take from the widest column first."""
+    widths = [min(width, room) for width in widths]
+    flexible = [index for index in range(len(widths)) if index not in whole]
+    while flexible and sum(widths) + _GAP * (len(widths) - 1) > room:
+        widest = max(flexible, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST:
+            break
+        widths[widest] -= 1
+    return widths
+
+
+def _cut(text: str, width: int) -> str:
+    if wcswidth(text) <= width:
+        return text
+    text = text[:width]
+    while wcswidth(text) >= width:
+        text = text[:-1]
+    return text + "\u2026"

@@ -1,0 +1,96 @@
+"""Notices, questions and colour. Users' text passes through `printable` on its way out."""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import cache
+from typing import Any, TextIO
+
+from caliban.errors import CalibanError
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """The text on one line, with nothing in it that a terminal would obey."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def is_terminal(stream: TextIO | None = None) -> bool:
+    stream = stream or sys.stdout
+    return stream is not None and stream.isatty()
+
+
+def has_colour(stream: TextIO | None = None) -> bool:
+    return is_terminal(stream) and not os.environ.get("NO_COLOR")
+
+
+def width(stream: TextIO | None = None) -> int | None:
+    """None when the stream is not a terminal, and nothing should be cut to fit."""
+    with suppress(OSError):
+        return os.get_terminal_size((stream or sys.stdout).fileno()).columns or 80
+    return None
+
+
+def paint(text: str, style: str, stream: TextIO | None = None) -> str:
+    """`style` is a colour, or `bold`."""
+    if not style or not has_colour(stream):
+        return text
+    return str(getattr(_capabilities(), style)(text))
+
+
+def redraw(text: str) -> None:
+    """Replace what is on the screen."""
+    height = os.get_terminal_size(sys.stdout.fileno()).lines or 24
+    print(_capabilities().clear + "\n".join(text.split("\n")[: height - 1]), flush=True)
+
+
+@cache
+def _capabilities() -> Any:
+    import curses
+
+    import blessings
+
+    try:
+        return blessings.Terminal(force_styling=True)
+    except curses.error:  # TERM names a terminal that this machine does not know.
+        return blessings.Terminal(force_styling=None)
+
+
+def notice(message: str) -> None:
+    """Lines for standard error. A terminal that has gone away is no reason to fail."""
+    _write_error("\n".join(map(printable, message.split("\n"))) + "\n")
+
+
+def complain(message: str) -> None:
+    _write_error(paint("error: ", "red", sys.stderr) if sys.stderr else "")
+    notice(message)
+
+
+def ask(question: str) -> str | None:
+    """One line of standard input, terminal or not, in lower case. None when there is no more."""
+    _write_error(f"{printable(question)} ")
+    line = b""
+    with suppress(OSError):
+        line = sys.stdin.buffer.readline() if sys.stdin else b""
+    if not line or not is_terminal(sys.stdin):
+        _write_error("\n")
+    return line.decode(errors="replace").strip().lower() if line else None
+
+
+def confirm(question: str) -> None:
+    """Returns only on a yes."""
+    sys.stdout.flush()
+    answer = ask(f"{question} [y/N]")
+    if answer is None:
+        raise CalibanError("Nobody answered, so nothing was done. Add --yes to go ahead.")
+    if answer not in ("y", "yes"):
+        raise CalibanError("Nothing was done.")
+
+
+def _write_error(text: str) -> None:
+    if sys.stderr:
+        with suppress(OSError):
+            sys.stderr.write(text)
+            sys.stderr.flush()

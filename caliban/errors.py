@@ -1,0 +1,27 @@
+"""Errors that a user can cause or cure. Each message says what happened and what to do."""
+
+from collections.abc import Iterable
+
+
+class CalibanError(Exception):
+    """The operation failed."""
+
+    exit_code = 1
+
+
+class UsageError(CalibanError):
+    """Bad usage or input. Nothing was recorded."""
+
+    exit_code = 2
+
+
+class HistoryError(CalibanError):
+    """The history cannot be read or written."""
+
+
+def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
+    """A sentence to append to a message about a misspelt word; empty if nothing is near."""
+    import difflib
+
+    near = difflib.get_close_matches(word, list(known), n=1, cutoff=0.7)
+    return f" Did you mean {prefix}{near[0]}?" if near else ""

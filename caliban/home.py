@@ -1,0 +1,49 @@
+"""Who and where we are: the user, the host, and the folder that holds the history."""
+
+import getpass
+import os
+from datetime import datetime
+from pathlib import Path
+
+from caliban.errors import CalibanError
+
+HOME_ENV = "CALIBAN_HOME"
+HOST_ENV = "CALIBAN_HOST"
+DB_URL_ENV = "CALIBAN_DB_URL"
+
+
+def path() -> Path:
+    """The home folder, which may not exist yet."""
+    return Path(os.path.abspath(os.path.expanduser(os.environ.get(HOME_ENV) or "~/.caliban")))
+
+
+def create() -> Path:
+    """The home folder, existing and closed to other users."""
+    folder = path()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        # Google's Caliban made this folder readable by everyone.
+        if status.st_mode & 0o077 and status.st_uid == os.getuid():
+            folder.chmod(0o700)
+    except OSError as error:
+        raise CalibanError(
+            f"Cannot use {folder} for the history: {error.strerror}. "
+            f"Set {HOME_ENV} to a folder that you can write to."
+        ) from error
+    return folder
+
+
+def host() -> str:
+    return (os.environ.get(HOST_ENV) or os.uname().nodename).replace("/", "_")
+
+
+def user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # Containers often run as a user id that has no name.
+        return str(os.getuid())
+
+
+def default_xgroup(owner: str | None = None, date: datetime | None = None) -> str:
+    return f"{owner or user()}-xgroup-{date or datetime.now():%Y-%m-%d-%H-%M-%S}"

@@ -1,0 +1,66 @@
+"""The options of a launch that no backend has to honour itself."""
+
+import os
+
+from caliban import options
+from caliban.options import Option
+from caliban.sweep.styles import STYLES
+
+
+def _parallel(typed: str) -> int | str:
+    if typed.lower() == "auto":
+        return "auto"
+    if not typed.isdigit() or not options.count(typed):
+        raise ValueError("expected a whole number, 1 or more, or auto")
+    return int(typed)
+
+
+def _folder(typed: str) -> str:
+    return os.path.abspath(os.path.expanduser(options.text(typed)))
+
+
+XGROUP = Option("xgroup", "The experiment group.", options.text, "NAME", short="-g")
+PARALLEL = Option(
+    "parallel",
+    "Jobs at once (here 1, elsewhere all). auto is one for each GPU, or else for each core.",
+    _parallel,
+    "N|auto",
+)
+RETRIES = Option("retries", "Run a failed job again, up to N times.", options.count, "N", 0)
+
+SWEEP = (
+    XGROUP,
+    Option("experiment_config", "The sweep: a JSON or YAML file, or stdin.", options.text, "FILE"),
+    Option(
+        "sweep",
+        "Add an axis to the sweep, or replace the file's. \\, is a comma within a value.",
+        options.text,
+        "KEY=A,B,C",
+        repeatable=True,
+        accumulates=True,
+    ),
+    Option(
+        "arg_style",
+        "Pass values as --k 5 (flag, where true is a bare --k; or value), --k=5 or k=5.",
+        options.one_of(*STYLES),
+        "|".join(STYLES),
+        "flag",
+    ),
+    Option("skip_done", "Leave out points that this group has done, or is doing, with this code."),
+)
+
+# These are stored with the launch, beside the backend's own, and a resubmission reuses them.
+RUNNING = (
+    Option("platform", "Where the jobs run (local).", options.text, "NAME", "local"),
+    PARALLEL,
+    RETRIES,
+    Option(
+        "link",
+        "Share this path with the project, in place of a frozen copy or an empty folder.",
+        options.text,
+        "PATH",
+        repeatable=True,
+    ),
+    Option("output", "Start each job with this path empty.", options.text, "PATH", repeatable=True),
+    Option("work_dir", "Keep frozen code, logs and outputs in this folder.", _folder, "DIR"),
+)

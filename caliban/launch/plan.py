@@ -1,0 +1,107 @@
+"""A plan: all that a launch will do. A dry run prints it, and a real run records it.
+
+Making a plan writes nothing and does not open the history.
+"""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from caliban import home
+from caliban.launch.options import RUNNING
+from caliban.options import Options
+from caliban.platform import registry
+from caliban.platform.api import Backend, Context, Task
+from caliban.snapshot import survey
+from caliban.snapshot.program import Program, find_program
+from caliban.snapshot.survey import Survey
+from caliban.sweep import config
+from caliban.sweep.points import Point, Sweep
+
+Notify = Callable[[str], None]
+
+
+@dataclass
+class Plan:
+    xgroup: str
+    options: dict[str, Any]  # To be stored.
+    backend: Backend
+    project: Path
+    program: Program
+    points: Sweep | Sequence[Point]
+    # Today's code; or the container spec of a past launch, whose code is to run again.
+    code: Survey | Mapping[str, Any]
+    sweep_file: str | None = None
+    skip_done: bool = False
+    supersedes: Sequence[int] = ()  # For a resubmission, a job for each point.
+
+    def __post_init__(self) -> None:
+        self.backend.render(Task(self.program, []))  # What cannot run is refused up front.
+
+    @property
+    def platform(self) -> str:
+        return str(self.options["platform"]).upper()
+
+    @property
+    def parallel(self) -> int | None:
+        """None means all at once."""
+        asked = self.options["parallel"]
+        if asked == "auto":
+            return self.backend.capacity()
+        return asked or (1 if self.backend.on_this_host else None)
+
+    def render(self, points: Iterable[Point]) -> Iterator[tuple[Point, dict[str, Any]]]:
+        for point in points:
+            yield point, self.backend.render(Task(self.program, point.args, point.params))
+
+
+def plan_sweep(given: Options, module: str, script_args: Sequence[str], notify: Notify) -> Plan:
+    """The plan for `run`, in the working folder."""
+    project, config_file = Path.cwd(), given["experiment_config"]
+    program = find_program(project, module)
+    points = Sweep(config.read_grids(config_file, given["sweep"]), given["arg_style"], script_args)
+    backend, options = open_backend(given, notify)
+    from_file = config_file and not config.is_stdin(config_file)
+    return Plan(
+        xgroup=given["xgroup"] or home.default_xgroup(),
+        options=options,
+        backend=backend,
+        project=project,
+        program=program,
+        points=points,
+        code=survey_project(project, program, options),
+        sweep_file=survey.relative(project, config_file) if from_file else None,
+        skip_done=given["skip_done"],
+    )
+
+
+def open_backend(given: Options, notify: Notify) -> tuple[Backend, dict[str, Any]]:
+    """The backend for a new launch, and the options to store with it."""
+    kind = registry.load(given["platform"])
+    options = {o.name: given.get(o.name, o.fallback) for o in (*RUNNING, *kind.options)}
+    backend = kind(Context(options, dict(os.environ), notify))
+    options.update(backend.settle())
+    return backend, options
+
+
+def survey_project(project: Path, program: Program, options: Options) -> Survey:
+    return survey.survey(
+        project,
+        keep=[program.file] if program.file else [],
+        link=options["link"],
+        output=options["output"],
+        secrets=_paths(
+            os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"), os.environ.get("KUBECONFIG")
+        ),
+        leave_out=[home.path(), *_work_folders(options["work_dir"])],
+    )
+
+
+def _paths(*values: str | None) -> Collection[Path]:
+    return [Path(value) for value in values if value]
+
+
+def _work_folders(work_dir: str | None) -> Collection[Path]:
+    return [Path(work_dir, part) for part in ("", "caliban")] if work_dir else []

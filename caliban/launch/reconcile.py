@@ -1,0 +1,95 @@
+"""Brings the history up to date with the platforms. It finishes stops, and never starts work."""
+
+from collections import defaultdict
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from caliban import locks
+from caliban.errors import CalibanError, HistoryError
+from caliban.launch import news
+from caliban.launch.launches import Launch, Launches
+from caliban.launch.seat import Seat
+from caliban.states import UNFINISHED, JobStatus
+from caliban.store import queries, transitions
+from caliban.store.records import LiveJob, Selection
+
+
+@dataclass
+class Findings:
+    """What a look found out, beyond what it stored."""
+
+    checked: dict[int, datetime] = field(default_factory=dict)  # By job id.
+    stale: set[int] = field(default_factory=set)  # Jobs whose platform could not be asked.
+    unreachable: dict[str, str] = field(default_factory=dict)  # What went wrong, by platform.
+    other_hosts: set[str] = field(default_factory=set)
+    paused: list[Launch] = field(default_factory=list)  # Queued jobs, and no supervisor.
+
+
+def reconcile(
+    launches: Launches, selection: Selection, *, ask: bool = True, trust_supervisors: bool = False
+) -> Findings:
+    """Look at the selected jobs.
+
+    Without `ask`, no platform is asked. With `trust_supervisors`, none is asked about a launch
+    whose supervisor is alive, since that is asking already.
+    """
+    findings, history = Findings(), launches.history
+    with history.read() as connection:
+        jobs = queries.in_flight(connection, selection) if ask else []
+    by_launch = defaultdict(list)
+    for job in jobs:
+        by_launch[launches.of(job)].append(job)
+    for launch, its_jobs in by_launch.items():
+        try:
+            _ask(launches, launch, its_jobs, findings, trust_supervisors)
+        except HistoryError:
+            raise
+        except Exception as error:  # A broken plug-in must not hide the other platforms' jobs.
+            findings.stale.update(job.id for job in its_jobs)
+            said = str(error) if isinstance(error, CalibanError) else repr(error)
+            findings.unreachable[launch.platform] = said
+    findings.paused = _paused(launches, selection)
+    clear_finished_seats(launches)
+    return findings
+
+
+def _ask(
+    launches: Launches, launch: Launch, jobs: list[LiveJob], findings: Findings, trust: bool
+) -> None:
+    if not launch.can_be_asked:
+        findings.stale.update(job.id for job in jobs)
+        findings.other_hosts.add(launch.host)
+        return
+    with locks.vacant(launch.seat.lock) if launch.is_from_here else nullcontext(False) as vacant:
+        if trust and launch.is_from_here and not vacant:
+            return
+        # A SUBMITTING job that is not there may be a moment away, unless nobody has the seat.
+        jobs = [job for job in jobs if vacant or job.status is not JobStatus.SUBMITTING]
+        if changes := news.gather(launch, jobs):
+            with launches.history.write() as connection:
+                transitions.apply(connection, changes)
+    findings.checked.update(dict.fromkeys((job.id for job in jobs), datetime.now()))
+
+
+def _paused(launches: Launches, selection: Selection) -> list[Launch]:
+    queued, paused = selection.having([JobStatus.QUEUED]), []
+    with launches.history.read() as connection:
+        for record in queries.launches_of(connection, queued):
+            launch = launches.wrap(record)
+            with locks.vacant(launch.seat.lock) as vacant:
+                # Asked again, since the supervisor may have just finished the queue and left.
+                its_queue = queued._replace(launches=[record.id])
+                if vacant and launch.is_from_here and queries.any_job(connection, its_queue):
+                    paused.append(launch)
+    return paused
+
+
+def clear_finished_seats(launches: Launches) -> None:
+    """Delete the environments that dead supervisors left, once no job can need them."""
+    for seat in Seat.with_environments(launches.history):
+        with locks.vacant(seat.lock) as vacant, launches.history.read() as connection:
+            if vacant:
+                ids = queries.launch_ids(connection, seat.token)
+                if not queries.any_job(connection, Selection(launches=ids, statuses=UNFINISHED)):
+                    seat.clear()

@@ -1,0 +1,108 @@
+"""Plans new attempts at past jobs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from caliban import settings
+from caliban.errors import UsageError
+from caliban.launch.launches import Launches
+from caliban.launch.options import RUNNING
+from caliban.launch.plan import Notify, Plan, open_backend, survey_project
+from caliban.options import Options
+from caliban.platform import registry
+from caliban.snapshot.program import Program, find_program
+from caliban.states import FINAL, UNSUCCESSFUL
+from caliban.store import queries
+from caliban.store.records import JobRecord, LaunchRecord, Selection
+from caliban.store.reuse import digest
+from caliban.sweep.points import Point
+
+
+def choose(launches: Launches, selection: Selection, all_jobs: bool) -> dict[int, JobRecord]:
+    """The jobs to run again, by the id of the attempt that each new one will supersede."""
+    with launches.history.read() as connection:
+        if selection.ids is None:
+            wanted = selection.newest().having(FINAL if all_jobs else UNSUCCESSFUL)
+            return {job.id: job for job in queries.job_records(connection, wanted)}
+        chosen = {}
+        for job in queries.job_records(connection, selection):
+            newest = queries.newest_attempt(connection, job.id)
+            if not queries.any_job(connection, Selection(ids=[newest], statuses=FINAL)):
+                which = f"Job {newest}" + f", the newest attempt at job {job.id}," * (
+                    newest != job.id
+                )
+                raise UsageError(f"{which} has not ended. Wait for it or stop it first.")
+            chosen[newest] = job
+        return chosen
+
+
+def plan_attempts(
+    launches: Launches,
+    chosen: Mapping[int, JobRecord],
+    same_code: bool,
+    overrides: Options,
+    notify: Notify,
+) -> list[Plan]:
+    """One plan for each distinct way in which the jobs were launched."""
+    batches: dict[str, dict[int, JobRecord]] = defaultdict(dict)
+    records: dict[str, LaunchRecord] = {}
+    keys: dict[int, str] = {}
+    for newest, job in chosen.items():
+        record = launches.of(job).record
+        if record is None:
+            raise UsageError(f"Job {job.id} was not started by run, so it has no code to rerun.")
+        if record.id not in keys:
+            spec = record.container_spec
+            code = spec if same_code else (spec["project"], spec["module"])
+            keys[record.id] = digest(record.xgroup_id, record.options, code)
+            records[keys[record.id]] = record
+        batches[keys[record.id]][newest] = job
+    return [
+        _plan(records[key], jobs, same_code, overrides, notify) for key, jobs in batches.items()
+    ]
+
+
+def _plan(
+    record: LaunchRecord,
+    jobs: Mapping[int, JobRecord],
+    same_code: bool,
+    overrides: Options,
+    notify: Notify,
+) -> Plan:
+    spec = record.container_spec
+    project = Path(spec["project"])
+    known = {option.name: option for option in (*RUNNING, *registry.load(record.platform).options)}
+    if refused := overrides.keys() - known.keys():
+        raise UsageError(f"The platform {record.platform} cannot honour --{min(refused)}. Drop it.")
+    given = settings.overlay(known, record.options, overrides)
+    if same_code and given.get("in_place"):
+        notify("These jobs ran in place. To get the recorded code, they now run in a copy of it.")
+        given["in_place"] = False
+    if not same_code and not project.is_dir():
+        raise UsageError(f"The project {project} is gone. Use --same_code for the recorded code.")
+    backend, options = open_backend(given, notify)
+    if same_code:
+        program = Program(spec["module"], spec["command"], spec["file"])
+    else:
+        program = find_program(project, spec["module"])
+    return Plan(
+        xgroup=record.xgroup,
+        options=options,
+        backend=backend,
+        project=project,
+        program=program,
+        points=[Point(j.args, j.script_args, j.params, j.spelling) for j in jobs.values()],
+        code=spec if same_code else survey_project(project, program, options),
+        sweep_file=spec["sweep_file"],
+        supersedes=list(jobs),
+    )
+
+
+def drift(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterable[str]:
+    """How the Python and the packages of two environments differ."""
+    before, after = ({"Python": e.get("python"), **e.get("packages", {})} for e in (then, now))
+    for name in sorted(before.keys() | after.keys(), key=str.lower):
+        if before.get(name) != after.get(name):
+            yield f"{name} {before.get(name) or '(none)'} -> {after.get(name) or '(none)'}"

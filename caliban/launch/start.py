@@ -1,0 +1,107 @@
+"""Carries a plan out: freezes the code, records the jobs, and starts their supervisor."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from caliban import home
+from caliban.errors import UsageError
+from caliban.launch import done, layout
+from caliban.launch.launches import Launch
+from caliban.launch.plan import Plan
+from caliban.launch.seat import Seat
+from caliban.snapshot import git
+from caliban.snapshot.survey import Survey
+from caliban.snapshot.vault import Snapshot, Vault
+from caliban.store import queries, recording
+from caliban.store.history import History
+from caliban.store.recording import NewJob, NewLaunch
+from caliban.sweep.points import Point
+
+
+class Prepared(NamedTuple):
+    """A plan whose code is frozen and whose environment is ready."""
+
+    plan: Plan
+    container_spec: dict[str, Any]
+
+
+def open_vault(history: History, plan: Plan) -> Vault:
+    work_dir = plan.options["work_dir"]
+    try:
+        layout.work_folder(work_dir).mkdir(mode=0o700, parents=True, exist_ok=True)
+        (layout.work_folder(work_dir) / "jobs").mkdir(exist_ok=True)
+    except (NotADirectoryError, PermissionError, FileExistsError, FileNotFoundError) as error:
+        raise UsageError(
+            f"Cannot keep files in {error.filename}: {error.strerror}. Choose another --work_dir."
+        ) from error
+    return layout.vault(history.token, work_dir)
+
+
+def prepare(plan: Plan, vault: Vault) -> Prepared:
+    """The slow part, during which nothing is recorded. Keep the vault open until `start`."""
+    if isinstance(plan.code, Survey):
+        spec = {
+            "project": str(plan.project),
+            **plan.program._asdict(),
+            "sweep_file": plan.sweep_file,
+            "code": vault.freeze(plan.code).digest(),
+            "work_dir": plan.options["work_dir"],
+            "git": git.describe(plan.project),
+            "environment": None,
+        }
+    else:
+        spec = dict(plan.code)
+        vault.manifest(spec["code"])  # Raises now, rather than in each job, if it is gone.
+    snapshot = Snapshot(vault.root, spec["code"], plan.project)
+    spec["environment"] = plan.backend.prepare(snapshot, plan.program, spec["environment"])
+    return Prepared(plan, spec)
+
+
+def start(history: History, prepared: Prepared, check: Callable[[], None]) -> Launch | None:
+    """Record the launch, whole or not at all, and start it. None if no job was left to run.
+
+    `check` is called as the jobs are written, and may raise to abandon the launch.
+    """
+    plan, spec = prepared
+    seat = Seat(history, f"{date.today():%Y%m%d}-{os.urandom(4).hex()}")
+    new_launch = NewLaunch(
+        token=seat.token,
+        xgroup=plan.xgroup,
+        user=home.user(),
+        host=home.host(),
+        platform=plan.platform,
+        parallel=plan.parallel,
+        options=plan.options,
+        container_spec=spec,
+        image=spec["environment"].get("image"),
+    )
+    lock, launch = seat.take(), None
+    assert lock is not None, "the token is new"
+    try:
+        with history.write() as connection:
+            points: Iterable[Point] = plan.points
+            if plan.skip_done:
+                manifest = layout.snapshot(history.token, spec).manifest()
+                points = filter(done.still_to_do(history, connection, plan, manifest), points)
+            launch_id = recording.record(connection, new_launch, _new_jobs(plan, points, check))
+            if launch_id is None:
+                return None
+            (record,) = queries.launch_records(connection, [launch_id])
+            seat.keep_environment(plan.backend.context.environ)
+        launch = Launch(history, record.platform, record)
+        seat.hand_to_supervisor(lock, launch_id, launch.supervisor_log)
+        return launch
+    finally:
+        if launch is None:
+            seat.clear()
+        os.close(lock)
+
+
+def _new_jobs(plan: Plan, points: Iterable[Point], check: Callable[[], None]) -> Iterator[NewJob]:
+    supersedes: Iterable[int | None] = plan.supersedes or repeat(None)
+    for (point, spec), retry_of in zip(plan.render(points), supersedes, strict=False):
+        check()
+        yield NewJob(point, spec, retry_of)

@@ -1,0 +1,119 @@
+"""The supervisor: one detached process for each launch, which loops over ask, claim and submit.
+
+It holds the launch's seat and keeps nothing that matters in memory, so it can be killed at any
+moment and another can take over.
+"""
+
+import os
+import sys
+from contextlib import suppress
+from datetime import datetime
+
+from caliban.errors import CalibanError
+from caliban.launch import news
+from caliban.launch.launches import Launch
+from caliban.launch.seat import Seat
+from caliban.platform.api import Busy
+from caliban.states import IN_FLIGHT, JobStatus
+from caliban.store import queries, transitions
+from caliban.store.history import History
+from caliban.store.records import LaunchRecord, LiveJob
+from caliban.store.transitions import Change
+
+_BATCH = 500  # Jobs in one call to a backend.
+# Seconds between rounds. The pause doubles while nothing happens.
+_SHORTEST_PAUSE = 0.05
+_LONGEST_PAUSE = 2.0
+_LONGEST_PAUSE_WHILE_BUSY = 0.4
+
+
+def main() -> None:
+    history = History.open()
+    with history.read() as connection:
+        (record,) = queries.launch_records(connection, [int(sys.argv[1])])
+    Supervisor(history, record).run()
+    os._exit(0)  # Followers take the free seat to mean that we are gone.
+
+
+class Supervisor:
+    def __init__(self, history: History, record: LaunchRecord) -> None:
+        environ = Seat(history, record.token).environment() or {}
+        self._launch = Launch(history, record.platform, record, environ)
+        self._history = history
+        self._record = record
+        self._pause = _SHORTEST_PAUSE
+        self._busy = False
+        self._unrecorded: list[Change] = []
+        self._last_complaint = ""
+
+    def run(self) -> None:
+        launch = self._launch
+        while launch.seat.lock.exists():  # It does not once the home has been removed.
+            try:
+                if not self._round():
+                    break
+            except CalibanError as error:  # Nothing has changed, so trying again is safe.
+                self._complain(error)
+            longest = _LONGEST_PAUSE_WHILE_BUSY if self._busy else _LONGEST_PAUSE
+            launch.backend.wait(min(self._pause, longest))
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        launch.backend.close()
+        self._history.close()
+        if not os.fstat(sys.stderr.fileno()).st_size:
+            launch.supervisor_log.unlink(missing_ok=True)
+        launch.seat.clear()
+
+    def _round(self) -> bool:
+        """Returns whether there is anything left to decide."""
+        self._record_outcomes()
+        with self._history.read() as connection:
+            live = queries.in_flight_of_launch(connection, self._record.id)
+        changes = news.gather(self._launch, live)
+        landed = sum(change.status not in IN_FLIGHT for change in changes)
+        in_flight = len(live) - landed
+        free = (self._record.parallel or sys.maxsize) - in_flight
+        room = max(0, min(free, 1 if self._busy and not landed else _BATCH))
+        if not changes and not room:
+            return True
+        with self._history.write() as connection:
+            transitions.apply(connection, changes)
+            claimed = transitions.claim(connection, self._record.id, room) if room else []
+        if landed:
+            self._pause = _SHORTEST_PAUSE
+        if claimed:
+            self._submit(claimed)
+            return True
+        self._busy = False
+        return not room or (in_flight > 0 and self._must_see_jobs_end())
+
+    def _must_see_jobs_end(self) -> bool:
+        # Only this host can pass a stop on to a local job, and a failure may need a retry.
+        return self._launch.backend.on_this_host or self._record.options["retries"] > 0
+
+    def _submit(self, claimed: list[LiveJob]) -> None:
+        try:
+            outcomes = self._launch.backend.submit([self._launch.ref(job) for job in claimed])
+        except CalibanError as error:
+            # The jobs stay SUBMITTING. The next round asks for them by name.
+            waiting = {"message": f"Waiting for the platform: {error}"}
+            self._unrecorded = [Change(job, JobStatus.SUBMITTING, waiting) for job in claimed]
+            self._complain(error)
+        else:
+            pairs = zip(claimed, outcomes, strict=True)
+            self._unrecorded = [news.of_submission(*pair) for pair in pairs]
+            self._busy = any(isinstance(outcome, Busy) for outcome in outcomes)
+            if not all(isinstance(outcome, Busy) for outcome in outcomes):
+                self._pause = _SHORTEST_PAUSE
+        self._record_outcomes()
+
+    def _record_outcomes(self) -> None:
+        if self._unrecorded:
+            with self._history.write() as connection:
+                transitions.apply(connection, self._unrecorded)
+            self._unrecorded = []
+
+    def _complain(self, error: CalibanError) -> None:
+        if str(error) != self._last_complaint:
+            self._last_complaint = str(error)
+            with suppress(OSError):  # The complaint may well be of a full disk.
+                os.write(2, os.fsencode(f"{datetime.now():%Y-%m-%d %H:%M:%S} {error}\n"))

@@ -1,0 +1,304 @@
+"""The local backend."""
+
+import math
+import os
+import shutil
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from caliban import home, locks, options
+from caliban.errors import CalibanError, UsageError
+from caliban.options import Option, Options
+from caliban.platform import job_options
+from caliban.platform.api import (
+    PROTOCOL,
+    Backend,
+    Busy,
+    JobRef,
+    JobStatus,
+    Observation,
+    Outcome,
+    Task,
+    Unreachable,
+)
+from caliban.platform.local import gpus, orphans, probe, processes, verdict
+from caliban.platform.local.journal import Journal
+from caliban.platform.local.keepers import Keepers
+from caliban.platform.local.order import Order
+from caliban.snapshot.program import PYTHON, Program, missing_program
+from caliban.snapshot.vault import Snapshot
+
+_LOG_PIECE = 2**20
+
+
+def _share(typed: str) -> float:
+    if (share := options.number(typed)) > 1:
+        raise ValueError("expected a number from 0 to 1")
+    return share
+
+
+class LocalBackend(Backend):
+    protocol = PROTOCOL
+    on_this_host = True
+    options = (
+        job_options.ENV,
+        job_options.TIMEOUT,
+        job_options.GRACE,
+        job_options.GPUS,
+        job_options.NOGPU,
+        Option(
+            "gpu_busy_share",
+            "Pass over a GPU when other programs hold more than this share of its memory (0.25).",
+            _share,
+            "SHARE",
+            0.25,
+        ),
+        Option(
+            "in_place", "Run in the project folder itself; freeze the code only for the record."
+        ),
+        Option("runtime", "What runs the jobs here.", options.one_of("host"), "host", "host"),
+    )
+
+    def settle(self) -> Options:
+        asked = job_options.requested_gpus(self.context.options)
+        if asked and asked > 1 and asked % 1:
+            raise UsageError(f"--gpus {asked:g}: give a whole number, or a share of one GPU.")
+        if asked and math.ceil(asked) > len(self._pool.devices):
+            raise UsageError(
+                f"--gpus {asked:g}, but the pool here has {len(self._pool.devices)}"
+                f"{f' ({self._pool.problem})' if self._pool.problem else ''}. "
+                f"Ask for fewer, or set {gpus.VISIBLE_DEVICES}."
+            )
+        if asked != 0 and self._pool.problem:
+            effect = "GPUs that others use go unnoticed" if self._gpus else "jobs get no GPU slots"
+            self.context.notify(f"{self._pool.problem.rstrip('.')}. So {effect}.")
+        return {}
+
+    def capacity(self) -> int:
+        if not self._gpus:
+            affinity = getattr(os, "sched_getaffinity", None)
+            return len(affinity(0)) if affinity else os.cpu_count() or 1
+        if self._gpus < 1:
+            return len(self._pool.devices) * int(1 / self._gpus + 1e-6)
+        return len(self._pool.devices) // int(self._gpus)
+
+    def describe(self) -> str:
+        where = "in the project folder" if self.context.options["in_place"] else "on this machine"
+        if not self._gpus:
+            return where
+        return f"{where}, {self._gpus:g} GPU each from {','.join(self._pool.devices.values())}"
+
+    def examine(self) -> str:
+        python = self._locate(PYTHON)
+        if self._pool.problem:
+            raise CalibanError(f"{self._pool.problem} Mend the driver, or run with --nogpu.")
+        return f"jobs use {python}; GPUs: {','.join(self._pool.devices.values()) or 'none'}"
+
+    def prepare(
+        self, snapshot: Snapshot, program: Program, recorded: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        if not self._python:
+            return {}
+        environ = {**self.context.environ, **self._env[0]}
+        try:
+            return probe.describe_python(self._python, snapshot, environ)
+        except CalibanError as error:
+            self.context.notify(f"{error}, so they are not recorded.")
+            return {}
+
+    def render(self, task: Task) -> dict[str, Any]:
+        first, *rest = task.program.command
+        return {"command": [self._locate(first), *rest, *task.args], **self._shared_spec}
+
+    def submit(self, jobs: Sequence[JobRef]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        for job in jobs:
+            try:
+                self._submit(job)
+            except Busy as busy:
+                return outcomes + [busy] * (len(jobs) - len(outcomes))
+            outcomes.append(Observation(JobStatus.SUBMITTED))
+        return outcomes
+
+    def poll(self, jobs: Sequence[JobRef]) -> list[Observation | None]:
+        try:
+            return [self._observe(job) for job in jobs]
+        except OSError as error:
+            raise Unreachable(f"Cannot use the job's folder: {error}") from error
+
+    def stop(self, jobs: Sequence[JobRef]) -> None:
+        for job in jobs:
+            if not job.folder.exists():
+                continue
+            # The request goes first. A keeper that is not in the journal yet will see it itself.
+            journal = Journal(job.folder)
+            journal.request_stop(job.grace)
+            facts = journal.read()
+            if not facts or facts.get("closed"):
+                continue
+            if processes.is_alive(facts["keeper"]):
+                with suppress(ProcessLookupError):
+                    os.kill(facts["keeper"][0], signal.SIGURG)
+            else:
+                orphans.tend(journal, _order(job))
+
+    def read_log(
+        self, job: JobRef, cursor: str | None, replica: str | None = None
+    ) -> tuple[bytes, str | None]:
+        try:
+            with open(Journal(job.folder).log, "rb") as log:
+                log.seek(int(cursor or 0))
+                return log.read(_LOG_PIECE), str(log.tell())
+        except FileNotFoundError:
+            return b"", cursor
+
+    def fetch_outputs(self, job: JobRef, folder: Path) -> None:
+        if job.output_dir.exists():
+            _order(job).copy_outputs(folder)
+
+    def clean_up(self, jobs: Sequence[JobRef]) -> None:
+        """A job leaves nothing here but its folders, and those belong to the history."""
+
+    def wait(self, timeout: float) -> None:
+        if "_slots" in vars(self):
+            self._slots.leave_line_if_idle()
+        self._keepers.wait(timeout)
+
+    def close(self) -> None:
+        if "_slots" in vars(self):
+            self._slots.leave_line()
+        if "_keepers" in vars(self):
+            self._keepers.close()
+
+    def _submit(self, job: JobRef) -> None:
+        journal = Journal(job.folder)
+        try:
+            job.folder.mkdir(parents=True, exist_ok=True)
+            if (lock := locks.acquire(journal.path)) is None:
+                return  # A keeper has it already.
+            try:
+                if not journal.read():
+                    self._keepers.hand_over(_order(job, self._job_environ(job)), lock)
+            finally:
+                os.close(lock)
+        except OSError as error:
+            raise Busy(f"Cannot start jobs just now: {error}.") from error
+
+    def _observe(self, job: JobRef) -> Observation | None:
+        journal = Journal(job.folder)
+        in_charge = locks.is_held(journal.path)  # Before reading, or a quick job could slip past.
+        facts = journal.read()
+        if not facts:
+            if not (all_jobs := job.folder.parents[1]).exists():
+                raise Unreachable(
+                    f"{all_jobs} is missing. Mount its disk; or, if it is gone for good, create "
+                    "the folder to give its jobs up as lost."
+                )
+            return Observation(JobStatus.SUBMITTED) if in_charge else None
+        if not in_charge and not facts.get("closed"):
+            orphans.tend(journal, _order(job))
+            facts = journal.read()
+        if facts.get("closed"):
+            return verdict.judge(facts, _order(job), journal.log)
+        return Observation(JobStatus.RUNNING, started=facts["started"])
+
+    def _job_environ(self, job: JobRef) -> dict[str, str]:
+        environ = {**self.context.environ, **job.spec["env"], **job.variables()}
+        environ["CALIBAN_OUTPUT_DIR"] = str(job.output_dir)
+        environ["PWD"] = _order(job).cwd
+        if not job.spec["in_place"] and (roots := job.environment.get("import_paths")):
+            frozen = [str(job.output_dir / root) for root in roots]
+            environ["PYTHONPATH"] = os.pathsep.join(
+                filter(None, [*frozen, environ.get("PYTHONPATH")])
+            )
+        if job.spec["gpus"]:
+            if gpus.VISIBLE_DEVICES not in self.context.environ:
+                environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # As nvidia-smi numbers them.
+            devices = self._slots.claim(job.name, job.folder, job.spec["gpus"])
+            environ[gpus.VISIBLE_DEVICES] = ",".join(devices)
+        elif job.spec["gpus"] == 0:
+            environ[gpus.VISIBLE_DEVICES] = ""
+        return environ
+
+    def _locate(self, word: str) -> str:
+        found = self._python if word == PYTHON else word if "/" in word else self._which(word)
+        if found:
+            return found
+        if word == PYTHON:
+            raise UsageError("There is no python or python3 on the PATH. Activate an environment.")
+        raise missing_program(Path.cwd(), word)
+
+    def _which(self, word: str) -> str | None:
+        if word not in self._programs:
+            found = shutil.which(word, path=self.context.environ.get("PATH"))
+            self._programs[word] = found and os.path.abspath(found)
+        return self._programs[word]
+
+    @cached_property
+    def _programs(self) -> dict[str, str | None]:
+        return {}
+
+    @cached_property
+    def _python(self) -> str | None:
+        return self._which("python") or self._which("python3")
+
+    @cached_property
+    def _env(self) -> tuple[dict[str, str], list[str]]:
+        return job_options.split_env(self.context.options, self.context.environ)
+
+    @cached_property
+    def _shared_spec(self) -> dict[str, Any]:
+        given = self.context.options
+        if self._gpus is not None and gpus.VISIBLE_DEVICES in self._env[0]:
+            raise UsageError(
+                f"--env {gpus.VISIBLE_DEVICES}=... would override each job's GPU slot. "
+                "Set that variable in your shell instead, to choose the pool."
+            )
+        return {
+            "runtime": given["runtime"],
+            "env": self._env[0],
+            "env_from_shell": self._env[1],
+            "gpus": self._gpus,
+            "in_place": given["in_place"],
+            "timeout": given["timeout"],
+            "grace": given["grace"],
+        }
+
+    @cached_property
+    def _gpus(self) -> float | None:
+        """None leaves the job to find whatever there is."""
+        asked = job_options.requested_gpus(self.context.options)
+        return 1 if asked is None and self._pool.devices else asked
+
+    @cached_property
+    def _pool(self) -> gpus.Pool:
+        return gpus.find_pool(self.context.environ)
+
+    @cached_property
+    def _slots(self) -> gpus.Slots:
+        folder = home.path() / "gpus" / home.host()
+        busy_share = self.context.options["gpu_busy_share"]
+        return gpus.Slots(folder, self._pool, busy_share, self.context.environ)
+
+    @cached_property
+    def _keepers(self) -> Keepers:
+        return Keepers()
+
+
+def _order(job: JobRef, env: dict[str, str] | None = None) -> Order:
+    spec = job.spec
+    return Order(
+        name=job.name,
+        command=spec["command"],
+        folder=str(job.folder),
+        output_dir=str(job.output_dir),
+        snapshot=[str(part) for part in job.snapshot or ()],
+        in_place=spec["in_place"],
+        timeout=spec["timeout"],
+        grace=spec["grace"],
+        env=env or {},
+    )

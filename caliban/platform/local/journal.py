@@ -1,0 +1,63 @@
+"""A job's folder: its log, its stop request, and the journal of what became of it.
+
+The journal is lines of JSON that are only ever appended. Together they hold:
+
+    keeper, started   written before anything is spawned; without them the job never ran
+    process           the job's first process
+    error             why it could not start
+    ending            "stop" or "timeout", once we have begun to end it
+    returncode, ended, killed_for_memory
+    closed            nothing of the job is left, and its working folder is cleared
+
+The journal's lock is held by whoever is in charge of the job: the submitter, then the keeper. The
+log's lock belongs to the job's own standard output, so it lasts as long as the job's processes.
+"""
+
+import json
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from caliban import files
+
+Facts = dict[str, Any]
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.path = folder / "journal"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log"
+
+    def read(self) -> Facts:
+        facts: Facts = {}
+        with suppress(FileNotFoundError):
+            for line in self.path.read_bytes().split(b"\n"):
+                if line.endswith(b"}"):
+                    with suppress(ValueError):  # A line torn by a full disk or a power cut.
+                        facts.update(json.loads(line))
+        return facts
+
+    def request_stop(self, grace: float) -> None:
+        """Set the time to kill the job by. A repeat can only bring it forward."""
+        deadline, earlier = time.time() + grace, self.stop_deadline()
+        if earlier is None or deadline < earlier:
+            files.write_atomically(self.folder / "stop", repr(deadline).encode())
+
+    def stop_deadline(self) -> float | None:
+        try:
+            return float((self.folder / "stop").read_bytes() or 0)
+        except FileNotFoundError:
+            return None
+
+
+def append(descriptor: int, **facts: Any) -> None:
+    # The line end goes first, so that a torn line cannot swallow the next.
+    line = b"\n" + json.dumps(facts).encode()
+    if os.write(descriptor, line) < len(line):
+        raise OSError("the journal could not be written in full")

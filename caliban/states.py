@@ -1,0 +1,72 @@
+"""The states of a job, the reasons for them, and the built-in platforms."""
+
+from enum import Enum
+
+
+class _Name(str, Enum):
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class JobStatus(_Name):
+    """Where a job is in its life. A final state never changes."""
+
+    QUEUED = "QUEUED"
+    SUBMITTING = "SUBMITTING"
+    SUBMITTED = "SUBMITTED"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    STOPPED = "STOPPED"
+    LOST = "LOST"
+    UNKNOWN = "UNKNOWN"
+
+    def is_terminal(self) -> bool:
+        return self in FINAL
+
+
+FINAL = (JobStatus.SUCCEEDED, JobStatus.FAILED, JobStatus.STOPPED, JobStatus.LOST)
+UNSUCCESSFUL = (JobStatus.FAILED, JobStatus.STOPPED, JobStatus.LOST)
+# A platform has these jobs, or may have.
+IN_FLIGHT = (JobStatus.SUBMITTING, JobStatus.SUBMITTED, JobStatus.RUNNING, JobStatus.UNKNOWN)
+UNFINISHED = (JobStatus.QUEUED, *IN_FLIGHT)
+
+DEFAULT_GRACE = 10.0  # Seconds from SIGTERM to SIGKILL.
+
+
+def may_become(old: JobStatus, new: JobStatus) -> bool:
+    """Whether news of `new` may replace `old`. Late news never moves a job backwards."""
+    if old in FINAL or new is JobStatus.UNKNOWN:
+        return False
+    if new is JobStatus.QUEUED:
+        return old is JobStatus.SUBMITTING
+    if new in FINAL or old is JobStatus.UNKNOWN:
+        return True
+    return UNFINISHED.index(new) >= UNFINISHED.index(old)
+
+
+class Reason(_Name):
+    """Why a job waits or ended."""
+
+    WAITING_FOR_GPU = "waiting_for_gpu"
+    PLATFORM_BUSY = "platform_busy"
+    EXIT_CODE = "exit_code"
+    SIGNAL = "signal"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out_of_memory"
+    COULD_NOT_START = "could_not_start"
+    REJECTED = "rejected"
+    STOPPED = "stopped"
+    LOST = "lost"
+
+
+class Platform(_Name):
+    """Platforms as the history spells them. A plug-in's platform is its name, as plain text."""
+
+    LOCAL = "LOCAL"
+    KUBERNETES = "KUBERNETES"
+    GKE = "GKE"
+    VERTEX = "VERTEX"
+    CAIP = "CAIP"
+    SLURM = "SLURM"
+    TEST = "TEST"

@@ -1,0 +1,137 @@
+"""Writes a launch and its jobs."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, insert, select, update
+
+from caliban.errors import CalibanError
+from caliban.states import JobStatus
+from caliban.store import queries
+from caliban.store.reuse import digest, insert_missing
+from caliban.store.tables import container_specs, experiments, job_specs, jobs, launches, xgroups
+from caliban.sweep.points import Point
+
+_BATCH = 900  # Below the number of parameters that an old SQLite takes.
+
+
+class NewLaunch(NamedTuple):
+    token: str
+    xgroup: str
+    user: str
+    host: str
+    platform: str
+    parallel: int | None
+    options: dict[str, Any]
+    container_spec: dict[str, Any]
+    image: str | None
+
+
+class NewJob(NamedTuple):
+    point: Point
+    spec: dict[str, Any]
+    retry_of: int | None = None
+
+
+def record(connection: Connection, launch: NewLaunch, new_jobs: Iterable[NewJob]) -> int | None:
+    """Queue the jobs, and return the launch's id. With no jobs, nothing is written."""
+    recorder = None
+    for batch in _batches(iter(new_jobs)):
+        recorder = recorder or _Recorder(connection, launch)
+        recorder.add(batch)
+    return recorder.launch_id if recorder else None
+
+
+def _batches(new_jobs: Iterator[NewJob]) -> Iterator[list[NewJob]]:
+    while batch := list(islice(new_jobs, _BATCH)):
+        yield batch
+
+
+class _Recorder:
+    def __init__(self, connection: Connection, launch: NewLaunch) -> None:
+        self._connection = connection
+        self._launch = launch
+        self._now = datetime.now()
+        owned = {"user": launch.user, "created": self._now}
+        xgroup = {"name": launch.xgroup, "digest": digest(launch.user, launch.xgroup)}
+        spec = {"spec": launch.container_spec, "digest": digest(launch.user, launch.container_spec)}
+        self._parents = {
+            "xgroup_id": min(
+                queries.xgroup_ids(connection, launch.user, launch.xgroup)
+                or insert_missing(connection, xgroups, [owned | xgroup])
+            ),
+            "container_spec_id": insert_missing(connection, container_specs, [owned | spec])[0],
+        }
+        columns = {name: value for name, value in launch._asdict().items() if name in launches.c}
+        connection.execute(insert(launches), columns | owned | self._parents)
+        self.launch_id: int = connection.execute(
+            select(launches.c.id).filter_by(token=launch.token)
+        ).scalar_one()
+
+    def add(self, batch: list[NewJob]) -> None:
+        connection, launch = self._connection, self._launch
+        experiment_ids = insert_missing(
+            connection, experiments, [self._experiment(job.point) for job in batch]
+        )
+        spec_ids = insert_missing(
+            connection, job_specs, list(map(self._job_spec, batch, experiment_ids))
+        )
+        attempts = self._supersede([job.retry_of for job in batch if job.retry_of])
+        # Values that all of the rows share are converted once, not once a row.
+        statement = insert(jobs).values(
+            xgroup_id=self._parents["xgroup_id"],
+            launch_id=self.launch_id,
+            user=launch.user,
+            container=launch.image,
+            details={},
+            retries_left=launch.options["retries"],
+            status=JobStatus.QUEUED,
+            created=self._now,
+        )
+        rows = [
+            {
+                "job_spec_id": spec_id,
+                "experiment_id": experiment_id,
+                "retry_of": job.retry_of,
+                "attempt": attempts.get(job.retry_of, 0) + 1,
+            }
+            for job, experiment_id, spec_id in zip(batch, experiment_ids, spec_ids, strict=True)
+        ]
+        connection.execute(statement, rows)
+
+    def _experiment(self, point: Point) -> dict[str, Any]:
+        return {
+            **self._parents,
+            "args": point.script_args,
+            "kwargs": point.params,
+            "argv": point.args,
+            "spelling": point.spelling,
+            "created": self._now,
+            "digest": digest(*self._parents.values(), point.script_args, point.params, point.args),
+        }
+
+    def _job_spec(self, job: NewJob, experiment_id: int) -> dict[str, Any]:
+        return {
+            "experiment_id": experiment_id,
+            "platform": self._launch.platform,
+            "spec": job.spec,
+            "created": self._now,
+            "digest": digest(experiment_id, self._launch.platform, job.spec),
+        }
+
+    def _supersede(self, ids: list[int]) -> dict[int | None, int]:
+        """Mark the jobs as superseded, and return their attempt numbers."""
+        if not ids:
+            return {}
+        newest = (jobs.c.id.in_(ids), ~jobs.c.superseded)
+        found = self._connection.execute(select(jobs.c.id, jobs.c.attempt).where(*newest))
+        attempts = {row.id: row.attempt for row in found}
+        if gone := set(ids) - attempts.keys():
+            raise CalibanError(
+                f"Job {min(gone)} has just been resubmitted or deleted by another command, so "
+                "nothing was recorded. Look at status, and try again."
+            )
+        self._connection.execute(update(jobs).where(*newest).values(superseded=True))
+        return attempts

@@ -1,0 +1,98 @@
+"""Rows as plain values, and the ways to choose jobs."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from caliban.states import JobStatus
+
+
+class Selection(NamedTuple):
+    """The jobs that meet every condition given."""
+
+    ids: Sequence[int] | None = None
+    xgroups: Sequence[int] | None = None
+    launches: Sequence[int] | None = None
+    user: str | None = None
+    statuses: Sequence[JobStatus] | None = None
+    newest_only: bool = False  # Leave out attempts that a later one supersedes.
+
+    def having(self, statuses: Sequence[JobStatus]) -> "Selection":
+        kept = [status for status in statuses if self.statuses is None or status in self.statuses]
+        return self._replace(statuses=kept)
+
+    def newest(self) -> "Selection":
+        return self._replace(newest_only=True)
+
+
+class LaunchRecord(NamedTuple):
+    id: int
+    token: str
+    xgroup_id: int
+    user: str
+    host: str
+    platform: str
+    parallel: int | None
+    options: dict[str, Any]
+    xgroup: str
+    container_spec: dict[str, Any]
+
+
+class LiveJob(NamedTuple):
+    """As much of a job as it takes to drive it."""
+
+    id: int
+    launch_id: int | None
+    attempt: int
+    outputs_of: int | None
+    status: JobStatus
+    reason: str | None
+    message: str | None
+    restarts: int
+    details: dict[str, Any]
+    stop_grace: float | None
+    checked: datetime | None
+    platform: str
+    spec: dict[str, Any]
+
+
+class JobRecord(NamedTuple):
+    """All that is known about a job."""
+
+    id: int
+    launch_id: int | None
+    attempt: int
+    outputs_of: int | None
+    status: JobStatus
+    reason: str | None
+    message: str | None
+    restarts: int
+    details: dict[str, Any]
+    stop_grace: float | None
+    checked: datetime | None
+    platform: str
+    spec: dict[str, Any]
+    experiment_id: int
+    xgroup_id: int
+    retry_of: int | None
+    superseded: bool
+    user: str
+    container: str | None
+    exit_code: int | None
+    url: str | None
+    created: datetime
+    claimed: datetime | None
+    started: datetime | None
+    ended: datetime | None
+    xgroup: str
+    args: list[str]
+    script_args: list[str]
+    params: dict[str, Any]
+    spelling: dict[str, str]
+
+
+class GroupRecord(NamedTuple):
+    id: int
+    name: str
+    created: datetime
+    counts: dict[JobStatus, int]  # Of the newest attempt of each line.

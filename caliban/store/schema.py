@@ -1,0 +1,45 @@
+"""Brings a database to the current version of the schema, or says why it cannot."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, inspect, text
+
+from caliban.errors import HistoryError
+
+# The newest revision in `migrations/versions`. It is repeated here so that Alembic, which is slow
+# to import, loads only when there is something to migrate.
+VERSION = "0001"
+
+
+def is_current(connection: Connection, name: str) -> bool:
+    """Raises HistoryError, having changed nothing, for a database that is not ours to upgrade."""
+    tables = inspect(connection).get_table_names()
+    if "alembic_version" not in tables:
+        if "container_specs" in tables:
+            raise HistoryError(
+                f"{name} is a history of Google's Caliban, which is only ever read. "
+                "Unset CALIBAN_DB_URL, or point it at a new database."
+            )
+        if tables:
+            raise HistoryError(f"{name} holds another program's tables. Choose an empty database.")
+        return False
+    version = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if version is None or version > VERSION:
+        raise HistoryError(
+            f"{name} has schema version {version}, and this Caliban knows up to {VERSION}. "
+            "Upgrade Caliban."
+        )
+    return bool(version == VERSION)
+
+
+def upgrade(engine: Engine) -> None:
+    """Run the outstanding migrations, all in one transaction."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config()
+    location = Path(__file__).with_name("migrations")
+    config.set_main_option("script_location", str(location).replace("%", "%%"))
+    with engine.begin() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")

@@ -1,0 +1,1 @@
+"""For backend authors: the contract suite, and the TEST platform."""
