@@ -43,7 +43,9 @@ class _Follower:
         self._followed = followed
         self._given = given
         self._signals = signals
-        self._display = Display(watch, sys.stderr if given["json"] else sys.stdout)
+        self._display = Display(
+            watch, sys.stderr if given["json"] else sys.stdout, lambda: bool(signals.received)
+        )
         self._stopping = False
 
     def run(self) -> int:

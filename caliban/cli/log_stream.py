@@ -1,5 +1,6 @@
 """Prints a job's log, once or as it grows."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
@@ -26,12 +27,14 @@ class LogStream:
         self._screen = None if raw else Screen(terminal.has_colour(out))
         self._out = out
 
-    def print_new(self) -> None:
+    def print_new(self, in_a_hurry: Callable[[], bool] = lambda: False) -> None:
         for piece in self._reader.pieces():
             if self._screen:
                 self._out.write(self._screen.feed(piece))
             else:
                 self._out.buffer.write(piece)
+            if in_a_hurry() and self._reader.skip_backlog():
+                self._out.write("\n[Output skipped. caliban logs has all of it.]\n")
         if self._screen:
             self._out.write(self._screen.peek())
         self._out.flush()

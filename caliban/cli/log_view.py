@@ -13,8 +13,8 @@ _LONGEST_ESCAPE = 512
 
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"
-    r"|[\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f]"
 )
+_CONTROLS = re.compile(r"[\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f]+")
 _UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[ -/]*)\Z")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
 
@@ -36,7 +36,8 @@ class Screen:
         unfinished = _UNFINISHED_ESCAPE.search(text, max(0, len(text) - _LONGEST_ESCAPE))
         cut = unfinished.start() if unfinished else len(text)
         text, self._held = text[:cut], text[cut:]
-        *lines, line = (self._line + _ESCAPE.sub(self._keep_colour, text)).split("\n")
+        text = _CONTROLS.sub("", _ESCAPE.sub(self._keep_colour, text))
+        *lines, line = (self._line + text).split("\n")
         output = "".join(self._show(_last_state(whole), "\n") for whole in lines)
         self._line = _last_state(line) + "\r" * line.endswith("\r")
         if len(self._line) > _LONGEST_LINE:
@@ -82,6 +83,13 @@ class LogReader:
         if tail is not None and path.exists():
             with open(path, "rb") as file:
                 self._offset = _start_of_tail(file, tail, None if raw else _LONGEST_LINE)
+
+    def skip_backlog(self) -> bool:
+        """Move to the end if that is far ahead. Returns whether it was."""
+        end = self._path.stat().st_size
+        if is_far := end - self._offset > _PIECE:
+            self._offset = end
+        return is_far
 
     def pieces(self) -> Iterator[bytes]:
         """What was there at the time of the call, and has not been returned before."""

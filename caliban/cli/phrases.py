@@ -10,7 +10,7 @@ from pathlib import Path
 from caliban.cli.terminal import printable
 from caliban.states import JobStatus
 
-_ORDER = "SUCCEEDED FAILED LOST STOPPED RUNNING SUBMITTED SUBMITTING UNKNOWN QUEUED".split()  # noqa: SIM905
+_ORDER = "SUCCEEDED FAILED LOST STOPPED RUNNING SUBMITTED SUBMITTING UNKNOWN QUEUED".split()
 
 
 def plural(count: int, noun: str) -> str:

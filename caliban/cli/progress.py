@@ -1,6 +1,7 @@
 """What is shown while jobs are followed: a bar, a lone job's output, and failures as they come."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -20,8 +21,14 @@ _BAR = "{n_fmt}/{total_fmt} |{bar}| {elapsed} {desc}"
 
 
 class Display:
-    def __init__(self, watch: Watch, lone_output: TextIO | None) -> None:
-        """A lone job's output goes to `lone_output`, if there is one."""
+    def __init__(
+        self,
+        watch: Watch,
+        lone_output: TextIO | None = None,
+        in_a_hurry: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """A lone job's output goes to `lone_output`; a backlog is dropped while `in_a_hurry`."""
+        self._in_a_hurry = in_a_hurry
         self._watch = watch
         self._lone_output = lone_output
         self._stream: tuple[int, LogStream] | None = None
@@ -78,7 +85,7 @@ class Display:
             if self._stream is None:
                 self._stream = (job.id, LogStream(path, out))
             try:
-                self._stream[1].print_new()
+                self._stream[1].print_new(self._in_a_hurry)
                 if job.status.is_terminal():
                     self._end_stream()
             except OSError:  # Nobody is reading any more, but the job still has a result.

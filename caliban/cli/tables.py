@@ -34,13 +34,12 @@ def table(
             [max(map(wcswidth, column)) for column in zip(*grid, strict=True)], whole, room
         )
         grid = [list(map(_cut, row, widths)) for row in grid]
-    if "STATE" in headers:
-        column = headers.index("STATE")
-        for row in grid[1:]:
-            row[column] = paint_state(row[column])
     # The headers go in as a row, since tabulate would pad their columns past the fitted widths.
-    grid[0] = [terminal.paint(header, "bold") for header in grid[0]]
-    return tabulate(grid, tablefmt=_FORMAT, disable_numparse=True, stralign="left")
+    top, *lines = tabulate(grid, tablefmt=_FORMAT, disable_numparse=True).split("\n")
+    if "STATE" in headers:  # Colour comes last, or its codes would count as width.
+        states = (str(row[headers.index("STATE")]) for row in rows)
+        lines = [line.replace(s, paint_state(s), 1) for line, s in zip(lines, states, strict=True)]
+    return "\n".join([terminal.paint(top, "bold"), *lines])
 
 
 def _fit(widths: list[int], whole: Collection[int], room: int) -> list[int]:

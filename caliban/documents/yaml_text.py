@@ -58,6 +58,8 @@ def _parse(source: Source) -> Document:
         root = _Builder(source).document()
     except yaml.MarkedYAMLError as error:
         offset = getattr(error.problem_mark, "index", 0)
+        if "nesting depth" in str(error.problem):  # The parser looks ahead, and got there first.
+            raise source.error(offset, TOO_DEEP) from None
         advice = "Check the indentation and brackets, and quote text that holds punctuation."
         raise source.error(offset, f"Not valid YAML: {error.problem}. {advice}") from None
     except yaml.YAMLError:

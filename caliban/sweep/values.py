@@ -6,16 +6,14 @@ A value is None, a bool, a number, text, `Bare` text, a list (passed as one argu
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from caliban.documents.bare import Bare
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
-@dataclass(frozen=True)
-class Several:
+class Several(NamedTuple):
     """`{"args": [...]}`: one value that is passed as several arguments."""
 
     items: list[Any]

@@ -30,7 +30,7 @@ def main(invocation: Invocation) -> int:
 
     timeout = invocation["timeout"]
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    display = Display(watch, lone_output=None)
+    display = Display(watch)
     try:
         while True:
             display.show(progress := watch.look())

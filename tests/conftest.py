@@ -1,0 +1,64 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from caliban.history.util import get_sql_engine
+from tests.lab import Lab
+
+pytest.register_assert_rewrite("caliban.testing.contract")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run every test; a skip is a failure")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and not item.config.getoption("full"):
+        pytest.skip("runs under scripts/test --full")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("full"):
+        report.outcome, report.longrepr = "failed", f"Skipped under --full: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def sealed(tmp_path, monkeypatch):
+    """No test sees the developer's history, settings, git config or GPUs."""
+    for name in list(os.environ):
+        if name.startswith(("CALIBAN_", "GIT_", "PYTHON", "GOOGLE_", "MLFLOW_", "NO_COLOR")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("CALIBAN_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+
+@pytest.fixture(scope="session")
+def empty_history(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "history.db"
+    get_sql_engine(f"sqlite:///{path}").dispose()
+    return path
+
+
+@pytest.fixture
+def new_lab(tmp_path, monkeypatch):
+    """A researcher who has never run Caliban."""
+    lab = Lab(tmp_path)
+    monkeypatch.chdir(lab.project)
+    yield lab
+    lab.close()
+
+
+@pytest.fixture
+def lab(new_lab, empty_history):
+    """The same with an empty history, which spares each test the migrations."""
+    new_lab.home.mkdir(mode=0o700)
+    shutil.copy(empty_history, new_lab.home)
+    return new_lab

@@ -1,0 +1,187 @@
+"""Flags, flag files, settings and MODULE."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from caliban.cli.grammar import COMMANDS
+from tests.lab import CALIBAN
+
+
+def spec(lab, *flags, **how):
+    return lab.plan(*flags, "job.py", **how)[0]["spec"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help_that_lists_its_flags(lab, command):
+    text = lab.call(command, "--help").stdout
+    assert all(f"--{name}" in text for name in COMMANDS[command].all_options())
+    assert command in lab.call("--help").stdout
+
+
+def test_flags_take_hyphens_and_switches_have_a_no_form(lab):
+    assert spec(lab, "--in-place")["in_place"] is True
+    assert spec(lab, "--in_place", "--no-in-place")["in_place"] is False
+
+
+def test_only_calibans_own_flags_may_be_shortened(lab):
+    lab.write("s.json", '{"a": 1}')
+    output = lab.call(
+        "-v", "1", "run", "--dry", "--xg=x", "--exp", "s.json", "--logtostderr", "job.py"
+    )
+    assert "--a 1\n# Dry run: 1 job in group x," in output.stdout
+    assert "Did you mean --parallel?" in lab.call("run", "--paral", "2", "job.py", code=2).stderr
+    assert "no flag --ex" in lab.call("run", "--ex", "s.json", "job.py", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("run job.py --lr 1", "job.py -- --lr"),
+        ("run --lr 1 job.py", "after its name and --"),
+        ("run", "MODULE is missing"),
+        ("run --xgroup --dry_run job.py", "needs a value"),
+        ("run --parallel 0 job.py", "1 or more"),
+        ("run --timeout soon job.py", "90s, 30m or 2h"),
+        ("run --gpus nan job.py", "a number"),
+        ("run --gpus 1 --nogpu job.py", "disagree"),
+        ("run --gpus 1 job.py", "the pool here has 0"),
+        ("run --platform test --in_place job.py", "cannot honour --in_place"),
+        ("run --platform locl job.py", "Did you mean local?"),
+        ("run --env NOT_SET job.py", "Export it first"),
+        ("run --link nowhere job.py", "no such path"),
+        ("run --output ../elsewhere job.py", "inside the project"),
+        ("run --work_dir job.py job.py", "Choose another --work_dir"),
+        ("run jbo.py", "Did you mean job.py?"),
+        ("run no-such-program", "nor a program on the PATH"),
+        ("run /bin/true", "name the script from there"),
+        ("run .", "is a folder"),
+        ("stats", "Did you mean status?"),
+        ("status 7", "no job 7"),
+        ("status seven", "--xgroup"),
+        ("status -g nope", "no group 'nope'"),
+        ("status --state nope", "one of QUEUED"),
+        ("show 1 2", "too many"),
+        ("logs 99999999999999999999", "not a job id"),
+        ("stop -g nope --yes", "no group"),
+        ("resubmit", "job ids, or --xgroup"),
+        ("delete --yes", "job ids, or --xgroup"),
+    ],
+)
+def test_bad_usage_says_what_to_do_and_records_nothing(lab, words, advice):
+    assert advice in lab.call(*words.split(), code=2).stderr
+    assert lab.stored_states() == []
+
+
+def test_flag_files_nest_and_take_every_spelling(lab):
+    lab.write(
+        "a", '# note\n--sweep=a=1\n\n--sweep\nb=x y\n// note\n--flagfile b\n--sweep "c=it\'s"'
+    )
+    lab.write("b", "--flagfile=a\n--sweep d=4 5")
+    (job,) = lab.plan("--flagfile", "a", "job.py")
+    assert job["params"] == {"a": 1, "b": "x y", "c": "it's", "d": "4 5"}
+    lab.write("b", "--nogpu\n--\n")
+    assert "b, line 2, column 1" in lab.call("run", "--flagfile=a", "job.py", code=2).stderr
+
+
+def test_a_flag_beats_a_profile_then_the_project_then_the_user(lab):
+    user = {"timeout": 1, "grace": 1, "env": {"A": "user", "B": "user"}, "profiles": {"p": {}}}
+    (lab.home / "settings.json").write_text(json.dumps(user))
+    assert spec(lab)["timeout"] == 1
+    project = {"timeout": "2s", "env": ["B=project"], "profiles": {"p": {"timeout": "1h30m"}}}
+    lab.write(".calibanconfig.json", json.dumps(project))
+    found = spec(lab)
+    assert (found["timeout"], found["grace"], found["env"]) == (2, 1, {"A": "user", "B": "project"})
+    assert spec(lab, "--profile", "p")["timeout"] == 5400
+    assert spec(lab, env={"CALIBAN_PROFILE": "p"})["timeout"] == 5400
+    assert spec(lab, "--profile", "p", "--timeout", "4m")["timeout"] == 240
+    assert "Choose from: p." in lab.call("run", "--profile", "q", "job.py", code=2).stderr
+
+
+def test_a_flag_cancels_a_setting_on_the_same_subject(lab):
+    lab.write(".calibanconfig.json", '{"gpus": 2}')
+    assert spec(lab, "--nogpu")["gpus"] == 0
+
+
+def test_a_setting_for_another_platform_is_passed_over(lab):
+    lab.write(".calibanconfig.json", '{"in_place": true}')
+    assert spec(lab, "--platform", "test")["in_place"] is False
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{\n "paralel": 2}', "line 2, column 2: There is no setting 'paralel'. Did you mean"),
+        ('{"profiles": {"p": {"in_place": "yes"}}}', "column 21: in_place: expected true or false"),
+        ("[]", "column 1: Expected an object"),
+    ],
+)
+def test_bad_settings_are_pointed_at(lab, text, message):
+    lab.write(".calibanconfig.json", text)
+    assert message in lab.call("run", "job.py", code=2).stderr
+    assert message in lab.call("doctor", code=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("module", "command"),
+    [
+        ("trainer.train", ["python", "-m", "trainer.train"]),
+        ("trainer/train", ["python", "-m", "trainer.train"]),
+        ("trainer/train.py", ["python", "trainer/train.py"]),
+        ("./trainer/train.py", ["python", "./trainer/train.py"]),
+        ("job", ["python", "-m", "job"]),
+        ("go.sh", ["bash", "go.sh"]),
+        ("tool", ["tool"]),
+        ("env", ["env"]),
+    ],
+)
+def test_what_module_runs(lab, module, command):
+    lab.write("trainer/train.py")
+    lab.write("go.sh", "echo")
+    lab.write("tool", "#!/usr/bin/env perl\n", mode=0o755)
+    first, *rest = lab.plan(module)[0]["spec"]["command"]
+    assert [os.path.basename(first), *rest] == command
+    assert os.access(first, os.X_OK)
+
+
+def test_python_is_the_users_own(lab):
+    theirs = lab.write("bin/python3", "#!/bin/sh\n", mode=0o755)
+    assert spec(lab, env={"PATH": str(theirs.parent)})["command"][0] == str(theirs)
+
+
+def test_a_dry_run_prints_commands_that_a_shell_reads_back(lab):
+    awkward = ["it's", "$(HOME)", "", "a\nb\x1b[31m\\'"]
+    line = lab.call("run", "--dry_run", "job.py", "--", *awkward).stdout.splitlines()[0]
+    assert line.isprintable()
+    echoed = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {line}"], text=True)
+    assert echoed.split("\0")[2:-1] == awkward
+
+
+@pytest.mark.parametrize("words", [["--help"], ["run", "--help"], ["run", "--dry_run", "job.py"]])
+def test_help_and_dry_runs_import_nothing_heavy(lab, words):
+    command = [sys.executable, "-X", "importtime", "-m", "caliban", *words]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "caliban.cli.main" in imports
+    assert not [name for name in ("sqlalchemy", "alembic", "yaml", "tqdm") if name in imports]
+
+
+def test_the_shell_can_complete_commands_and_flags(lab):
+    def complete(line):
+        answer = lab.root / "completions"
+        request = {"COMP_LINE": line, "COMP_POINT": str(len(line)), "_ARGCOMPLETE": "1"}
+        subprocess.run(CALIBAN, env=lab.environ(**request, _ARGCOMPLETE_STDOUT_FILENAME=answer))
+        return answer.read_text().split()
+
+    assert complete("caliban res") == ["resubmit", "resume"]
+    assert complete("caliban run --skip") == ["--skip_done"]
+
+
+def test_a_closed_pipe_gives_no_traceback(lab):
+    values = ",".join(map(str, range(200)))
+    process = lab.start("run", "--dry_run", f"--sweep=a={values}", f"--sweep=b={values}", "job.py")
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.stderr.read() == ""

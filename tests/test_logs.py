@@ -1,0 +1,77 @@
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+
+from caliban.cli.log_view import Screen, last_lines
+from tests.lab import CALIBAN, JOB
+
+
+def shown(pieces, colour=False):
+    screen = Screen(colour)
+    return "".join(map(screen.feed, pieces)) + screen.finish()
+
+
+@pytest.mark.parametrize(
+    ("data", "text"),
+    [
+        (b"10%\r20%\r100%\ndone", "100%\ndone\n"),
+        (b"windows\r\nlines\r\n", "windows\nlines\n"),
+        (b"1/3\b\b\b2/3\b\b\b3/3\n", "3/3\n"),
+        (b"\x1b[31mred\x1b[0m \x1b[2J\x1b]0;title\x07\x1bcplain\x07\n", "red plain\n"),
+        (b"caf\xc3\xa9 \xff\n", "café \ufffd\n"),
+    ],
+)
+def test_a_log_is_shown_as_it_last_looked_however_it_arrives(data, text):
+    chance = random.Random(0)
+    assert shown([data]) == text
+    for _ in range(50):
+        cuts = sorted(chance.choices(range(len(data)), k=4))
+        assert shown(data[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)) == text
+
+
+def test_only_colours_reach_a_terminal():
+    assert shown([b"\x1b[1;31mred\x1b[2J\n"], colour=True) == "\x1b[1;31mred\n"
+
+
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_tail_counts_lines_across_pieces(tmp_path, ending):
+    lines = [f"line {number}" for number in range(30_000)]
+    (tmp_path / "log").write_text("\n".join(lines) + ending)
+    for count in (1, 2, 20_000, 30_000, 40_000):
+        assert last_lines(tmp_path / "log", count) == lines[-count:]
+
+
+def test_a_progress_bar_keeps_its_bytes_shows_its_last_state_and_is_live(lab):
+    bar = "for n in range(10_000): print(f'\\rstep {n}', end='')\n"
+    lab.write("job.py", bar + JOB.replace('print("hello from job", job)', ""))
+    lab.hold()
+    follower = lab.start("logs", "--follow", 1)
+    assert follower.stdout.read(9) == "step 9999"
+    lab.release()
+    assert follower.wait() == 0
+    assert lab.call("logs", 1).stdout == "step 9999\n"
+    assert lab.call("logs", 1, "--tail", "0").stdout == ""
+    assert lab.call("logs", 1, "--raw").stdout == "".join(f"\rstep {n}" for n in range(10_000))
+
+
+def test_a_gigabyte_with_no_newline_takes_flat_memory(lab):
+    # A hole in the file stands for most of the output, to spare the disk.
+    lab.write("job.py", "import os; os.ftruncate(1, 2**30); print('the end', end=''); exit(1)")
+    lab.caliban("run", "--detach", "job.py")
+    lab.call("wait", code=1)
+    for words in (["status"], ["show", 1], ["logs", "--tail", 5, 1], ["logs", "--raw", 1]):
+        process = subprocess.Popen([CALIBAN, *map(str, words)], stdout=subprocess.DEVNULL)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        assert process.returncode == 0
+        assert usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) < 300e6
+    assert lab.call("logs", "--tail", 1, 1).stdout.endswith("the end\n")
+
+
+def test_an_endless_line_is_passed_on_rather_than_held():
+    screen = Screen()
+    passed = sum(len(screen.feed(b"x" * 50_000)) for _ in range(100))
+    assert passed > 5_000_000 - 100_000
+    assert passed + len(screen.finish()) == 5_000_001

@@ -1,0 +1,63 @@
+"""Projects as researchers lay them out: run once by hand, then twice in parallel, unmodified."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.lab import tree
+
+TESTS = Path(__file__).parent
+
+
+def after_a_run_by_hand(lab, folder, *command, ignored=None):
+    shutil.copytree(folder, lab.project, dirs_exist_ok=True)
+    if ignored:
+        lab.write(".gitignore", ignored)
+        lab.commit()
+    subprocess.run([sys.executable, *command], check=True, capture_output=True)
+    return tree(lab.project)
+
+
+def test_a_hydra_app(lab):
+    lab.write("data/rows.txt", "a b c")
+    before = after_a_run_by_hand(
+        lab, TESTS / "projects/hydra_app", "app.py", ignored="data\noutputs"
+    )
+    lab.write(lab.root / "sweep.yaml", "optimizer: [sgd, adam]\nlr: 1e-3\nnote: it's a, b\n")
+    words = ["--parallel=2", "--arg_style=hydra", "--experiment_config=../sweep.yaml", "app.py"]
+    for job in lab.run(*words):
+        (result,) = Path(job["output_dir"]).glob("outputs/*/*/result.json")
+        assert json.loads(result.read_text()) == {**job["params"], "rows": 3}
+    assert tree(lab.project) == before
+
+
+def test_a_flat_script(lab):
+    before = after_a_run_by_hand(lab, TESTS / "projects/flat_script", "train.py")
+    jobs = lab.run("--parallel=2", "--arg_style=equals", "--sweep=layers=1,4", "train.py")
+    for job, layers in zip(jobs, (1, 4), strict=True):
+        assert tree(job["output_dir"]) == {
+            "out-tiny/ckpt.json": json.dumps({"layers": layers, "out_dir": "out-tiny"}).encode(),
+            "summary.txt": f"{layers} layers".encode(),
+        }
+    assert tree(lab.project) == before
+
+
+@pytest.mark.full
+def test_a_lightning_script(lab):
+    import torch
+
+    folder, ignored = TESTS / "projects/lightning_app", "data\ncheckpoints\nlightning_logs"
+    before = after_a_run_by_hand(lab, folder, "train.py", "--prepare", ignored=ignored)
+    resume = ["--", "--epochs", "2", "--resume", "checkpoints/last.ckpt"]
+    jobs = lab.run("--parallel=2", "--sweep=lr=0.1,0.01", "train.py", *resume)
+    for job, lr in zip(jobs, (0.1, 0.01), strict=True):
+        outputs = Path(job["output_dir"])
+        assert sorted(path.name for path in outputs.iterdir()) == ["checkpoints", "lightning_logs"]
+        checkpoint = torch.load(outputs / "checkpoints/last.ckpt")
+        assert (checkpoint["hyper_parameters"]["lr"], checkpoint["global_step"]) == (lr, 8)
+        assert "Restored all states" in lab.call("logs", job["id"]).stdout
+    assert tree(lab.project) == before

@@ -1,0 +1,204 @@
+"""What a job gets, and how its end is reported."""
+
+import json
+import os
+import resource
+from pathlib import Path
+
+import pytest
+
+from caliban.platform import causes
+from caliban.testing.backend import fault_switch
+from caliban.testing.contract import AWKWARD_ARGS
+from tests.lab import DATA, JOB, kill, until
+
+
+def test_a_job_gets_its_arguments_and_variables(lab):
+    (job,) = lab.run("-g", "my group", "--env", "A=b,c=d", "job.py", "--", *AWKWARD_ARGS)
+    (run,) = lab.runs()
+    assert run["args"] == job["args"] == AWKWARD_ARGS
+    assert {name: run["env"][name] for name in ("A", "CALIBAN_XGROUP", "CALIBAN_ATTEMPT")} == {
+        "A": "b,c=d",
+        "CALIBAN_XGROUP": "my group",
+        "CALIBAN_ATTEMPT": "1",
+    }
+    assert run["env"]["CALIBAN_OUTPUT_DIR"] == run["env"]["PWD"] == job["output_dir"]
+
+
+def test_a_store_true_flag_is_there_or_not(lab):
+    lab.run("--sweep", "amp=true,false", "job.py")
+    assert [run["args"] for run in lab.runs()] == [["--amp"], []]
+
+
+def test_parallel_is_reached_and_never_passed(lab):
+    lab.hold("--parallel", "3", "--sweep", "a=1,2,3,4,5", running=3)
+    assert lab.states() == ["RUNNING"] * 3 + ["QUEUED"] * 2
+    lab.release(2)
+    until(lambda: len(lab.runs()) == 4)
+    assert lab.states() == ["RUNNING", "SUCCEEDED", "RUNNING", "RUNNING", "QUEUED"]
+
+
+def test_a_lone_jobs_output_streams_live(lab):
+    process = lab.start("run", "job.py", "--", "--hold")
+    assert process.stdout.readline() == "hello from job 1\n"
+    lab.release()
+    assert "1 succeeded" in lab.finish(process).stdout
+
+
+def test_a_failure_shows_its_log_and_the_sweep_goes_on(lab):
+    done = lab.caliban("run", "-g", "my group", "--sweep", "exit=3,0", "job.py", code=1)
+    assert "Job 1 (exit=3) failed: Exited with code 3.\n  | hello from job 1\n" in done.stderr
+    assert "my group: 1 succeeded, 1 failed." in done.stdout
+    assert "caliban resubmit -g 'my group'" in done.stdout
+    assert f"{lab.home}/jobs/" in done.stdout
+    assert "\x1b" not in done.stdout + done.stderr
+
+
+def test_a_retry_finds_the_outputs_so_far(lab):
+    lab.write(
+        "flaky.py",
+        """
+        import os, sys
+        with open("progress", "a") as file:
+            file.write(os.environ["CALIBAN_ATTEMPT"])
+        print("attempt", os.environ["CALIBAN_ATTEMPT"])
+        sys.exit(open("progress").read() != "123")
+        """,
+    )
+    done = lab.caliban("run", "--retries", "5", "flaky.py")
+    assert done.stdout.startswith("attempt 1\nattempt 2\nattempt 3\n")
+    jobs = lab.json("status")
+    assert [(j["status"], j["attempt"], j["retry_of"]) for j in jobs] == [
+        ("FAILED", 1, None),
+        ("FAILED", 2, 1),
+        ("SUCCEEDED", 3, 2),
+    ]
+    lab.call("wait", 1)
+    lab.call("delete", "--yes", 1, 2)
+    assert Path(jobs[2]["output_dir"], "progress").read_text() == "123"
+    lab.call("delete", "--yes", 3)
+    assert os.listdir(lab.home / "jobs") == []
+
+
+def test_retries_run_out(lab):
+    jobs = lab.run("--retries", "1", "job.py", "--", "--exit", "1", code=1)
+    assert [job["status"] for job in jobs] == ["FAILED"] * 2
+
+
+def test_a_stopped_job_is_not_retried_even_if_it_exits_cleanly(lab):
+    lab.write("job.py", "import os, signal; signal.signal(15, lambda *_: os._exit(0))" + JOB)
+    lab.hold("--retries", "3")
+    lab.call("stop", "--yes")
+    assert lab.states() == ["STOPPED"]
+
+
+def test_a_retry_waits_for_resume_when_the_supervisor_is_dead(lab):
+    lab.hold("--retries", "1", "--sweep", "exit=1")
+    kill(*lab.supervisors())
+    lab.release()
+    until(lambda: lab.states() == ["FAILED", "QUEUED"])
+    lab.caliban("resume", code=1)
+    assert lab.states() == ["FAILED", "FAILED"]
+
+
+def test_each_failure_names_its_cause(lab):
+    lab.write("cuda.log", (DATA / "cuda-oom.log").read_bytes())
+    (lab.root / "outside.txt").touch()
+    lab.write("checkpoints/old.pt")
+    lab.write(
+        "fail.py",
+        f"""
+        import os, resource, sys, time
+        how = sys.argv[2]
+        if how == "exit": sys.exit(7)
+        if how == "signal": os.kill(os.getpid(), 11)
+        if how == "timeout": time.sleep(600)
+        if how == "cuda": sys.exit(open("cuda.log").read())
+        if how == "memory":
+            resource.setrlimit({resource.RLIMIT_AS}, (2**30, 2**30))
+            bytearray(2**31)
+        if how == "outside": open("../outside.txt")
+        if how == "emptied": open("checkpoints/old.pt")
+        """,
+    )
+    ways = "how=timeout,exit,signal,cuda,memory,outside,emptied"
+    jobs = lab.run("--timeout", "3s", "--parallel", "2", "--sweep", ways, "fail.py", code=1)
+    expected = [
+        ("timeout", "--timeout of 3s"),
+        ("exit_code", "code 7"),
+        ("signal", "SIGSEGV"),
+        ("out_of_memory", "GPU memory"),
+        ("out_of_memory", "out of memory"),
+        ("exit_code", "--in_place"),
+        ("exit_code", "--link"),
+    ]
+    for job, (reason, words) in zip(jobs, expected, strict=True):
+        assert (job["status"], job["reason"]) == ("FAILED", reason)
+        assert words in job["message"]
+
+
+def test_a_program_that_cannot_start_is_told_from_one_that_fails(lab):
+    lab.write("tool", "#!/no/such/interpreter\n", mode=0o755)
+    (job,) = lab.run("tool", code=1)
+    assert (job["status"], job["reason"], job["exit_code"]) == ("FAILED", "could_not_start", None)
+
+
+def test_an_out_of_memory_error_that_was_survived_is_not_blamed():
+    log = (DATA / "cuda-oom.log").read_bytes() + b"Traceback (most recent call last):\nKeyError: 1"
+    assert causes.explain(1, log)[0] == "exit_code"
+
+
+@pytest.mark.full
+def test_a_kill_by_the_kernel_is_out_of_memory(lab):
+    version_2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
+    cgroup = Path("/sys/fs/cgroup", "" if version_2 else "memory", f"caliban-test-{os.getpid()}")
+    cgroup.mkdir()
+    try:
+        (cgroup / ("memory.max" if version_2 else "memory.limit_in_bytes")).write_text("50M")
+        join = f"open({str(cgroup / 'cgroup.procs')!r}, 'wb', 0).write(b'0')"
+        lab.write("hog.py", f"{join}\nblocks = [b'x' * 2**20 + bytes(1) for _ in range(4096)]")
+        (job,) = lab.run("hog.py", code=1)
+    finally:
+        cgroup.rmdir()
+    assert (job["reason"], job["exit_code"]) == ("out_of_memory", 137)
+
+
+def test_a_busy_platform_keeps_jobs_queued_and_a_rejection_fails_them(lab):
+    fault_switch("busy").touch()
+    process = lab.start("run", "--json", "--platform", "test", "--retries", "2", "job.py")
+    until(lambda: [job["reason"] for job in lab.json("status")] == ["platform_busy"])
+    fault_switch("reject").touch()
+    fault_switch("busy").unlink()
+    (job,) = json.loads(lab.finish(process, code=1).stdout)
+    assert (job["status"], job["reason"], lab.runs()) == ("FAILED", "rejected", [])
+
+
+def test_skip_done(lab):
+    def run(values, name):
+        lab.write(name, json.dumps({"a": values}))
+        words = ["-g", "g", "--skip_done", "--experiment_config", name, "job.py"]
+        planned = [job["params"]["a"] for job in lab.plan(*words)]
+        assert [job["params"]["a"] for job in lab.run(*words)] == planned
+        return planned
+
+    assert run([1, 2], "first.json") == [1, 2]
+    lab.write("NOTES.md", "Try 3.")
+    lab.write(".calibanconfig.json", '{"parallel": 2}')
+    assert run([2, 3], "second.json") == [3]
+    assert run([1, 2, 3], "first.json") == []
+    lab.write("job.py", JOB + "# edited")
+    assert run([2, 3], "second.json") == [2, 3]
+
+
+def test_skip_done_counts_jobs_in_flight_but_not_failures_or_other_scripts(lab):
+    lab.write("other.py")
+    lab.hold("-g", "g", "--sweep", "exit=1,0")
+    lab.release(1)
+    until(lambda: lab.states() == ["FAILED", "RUNNING"])
+
+    def left(group, script):
+        jobs = lab.plan("-g", group, "--skip_done", "--sweep=exit=1,0", script, "--", "--hold")
+        return [job["params"]["exit"] for job in jobs]
+
+    assert left("g", "job.py") == [1]
+    assert left("g", "other.py") == left("another", "job.py") == [1, 0]

@@ -1,0 +1,134 @@
+"""The database: its versions, its sharing and its troubles."""
+
+import os
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from caliban.history.types import Base, JobStatus
+from caliban.history.util import get_mem_engine
+from caliban.states import FINAL, may_become
+from caliban.store import queries, schema, sqlite, transitions
+from caliban.store.history import History
+from caliban.store.records import Selection
+from tests.lab import kill, until
+
+
+def test_the_migrations_build_the_models_at_the_stated_version():
+    with get_mem_engine().connect() as connection:
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, Base.metadata) == []
+        assert context.get_current_revision() == schema.VERSION
+
+
+def test_a_final_state_never_changes_and_late_news_never_moves_a_job_back():
+    assert not any(may_become(old, new) for old in FINAL for new in JobStatus)
+    assert not may_become(JobStatus.RUNNING, JobStatus.SUBMITTED)
+    assert [old for old in JobStatus if may_become(old, JobStatus.QUEUED)] == ["SUBMITTING"]
+
+
+def test_the_loser_of_a_race_changes_nothing(lab):
+    lab.hold("--retries", "1")
+    kill(*lab.supervisors())
+    history = History.open()
+    with history.write() as connection:
+        (job,) = queries.in_flight(connection, Selection())
+        for status in (JobStatus.FAILED, JobStatus.FAILED, JobStatus.SUCCEEDED):
+            transitions.apply(connection, [transitions.Change(job, status, {})])
+    assert lab.stored_states() == ["FAILED", "QUEUED"]
+
+
+@pytest.mark.parametrize("count", [6, pytest.param(32, marks=pytest.mark.full)])
+def test_first_ever_launches_at_once_while_status_loops(new_lab, count):
+    launches = [new_lab.start("run", "-g", "g", "--detach", "job.py") for _ in range(count)]
+    while any(launch.poll() is None for launch in launches):
+        assert "locked" not in new_lab.caliban("status").stderr
+    for launch in launches:
+        new_lab.finish(launch)
+    new_lab.call("wait", "-g", "g")
+    assert new_lab.states() == ["SUCCEEDED"] * count
+    for table in ("experiment_groups", "container_specs", "experiments", "job_specs"):
+        assert new_lab.sql(f"SELECT count(*) FROM {table}") == [(1,)]
+
+
+@pytest.mark.parametrize("size", [0, 50, 8192])
+def test_a_truncated_history_is_reported_and_logs_stay_readable(new_lab, size):
+    new_lab.run("job.py")
+    os.truncate(database := new_lab.home / "history.db", size)
+    for words in (["status"], ["run", "job.py"]):
+        assert "is damaged" in new_lab.caliban(*words, code=1).stderr
+    assert new_lab.caliban("logs", 1).stdout == "hello from job 1\n"
+    assert (database.stat().st_size, len(new_lab.runs())) == (size, 1)
+    database.rename(new_lab.root / "aside")
+    assert new_lab.states() == []
+
+
+def test_a_network_filesystem_gets_the_rollback_journal(lab, monkeypatch):
+    assert "journal mode wal" in lab.caliban("doctor").stdout
+    mounts = lab.root / "mounts"
+    mounts.write_text(f"/dev/sda / ext4 rw 0 0\nserver:/homes {lab.home} nfs4 rw 0 0\n")
+    on_nfs = f"""
+        import pathlib, caliban.store.sqlite
+        caliban.store.sqlite._MOUNTS = pathlib.Path({str(mounts)!r})
+    """
+    lab.env |= lab.rig("caliban", on_nfs)
+    assert len(lab.run("--parallel", "2", "--sweep", "a=1,2,3", "job.py")) == 3
+    assert lab.sql("PRAGMA journal_mode") == [("delete",)]
+    monkeypatch.setattr(sqlite, "_MOUNTS", lab.root / "no /proc")
+    assert sqlite.journal_mode(lab.home / "history.db") == "wal"
+
+
+@pytest.mark.full
+def test_a_full_disk_is_reported_and_loses_nothing(new_lab):
+    lab = new_lab
+    lab.home.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", lab.home], check=True)
+    try:
+        lab.hold("--sweep", "a=1,2,3")
+        with pytest.raises(OSError), open(lab.home / "ballast", "wb", buffering=0) as ballast:
+            while True:
+                ballast.write(bytes(4096))
+        lab.release()
+        until(lambda: not lab.processes("job.py"))
+        assert "Free some space" in lab.caliban("run", "job.py", code=1).stderr
+        assert lab.caliban("logs", 1).stdout == "hello from job 1\n"
+        (lab.home / "ballast").unlink()
+        lab.caliban("wait")
+        assert [run["id"] for run in lab.runs()] == [1, 2, 3]
+    finally:
+        lab.close()
+        subprocess.run(["umount", "--lazy", lab.home], check=True)
+
+
+def test_a_history_from_a_newer_release_is_refused(lab):
+    lab.sql("UPDATE alembic_version SET version_num = '9999'")
+    assert "Upgrade Caliban" in lab.call("status", code=1).stderr
+
+
+def test_a_history_of_googles_caliban_is_left_untouched(lab):
+    old = lab.root / "caliban.db"
+    with closing(sqlite3.connect(old)) as connection:
+        connection.execute("CREATE TABLE container_specs (id INTEGER)")
+    before = old.read_bytes()
+    error = lab.call("status", env={"CALIBAN_DB_URL": f"sqlite:///{old}"}, code=1).stderr
+    assert "Google's Caliban" in error
+    assert old.read_bytes() == before
+
+
+@pytest.mark.parametrize("url", ["sqlite://", "mysql://me:s3cret@host/db", "s3cret"])
+def test_an_unusable_url_is_refused_and_never_repeated(lab, url):
+    error = lab.call("run", "job.py", env={"CALIBAN_DB_URL": url}, code=2).stderr
+    assert "CALIBAN_DB_URL" in error
+    assert "s3cret" not in error
+
+
+def test_a_relative_url_names_one_file_for_every_process(lab):
+    lab.env["CALIBAN_DB_URL"] = "sqlite:///../my history.db"
+    lab.run("job.py")
+    assert lab.states() == ["SUCCEEDED"]
+    assert (lab.root / "my history.db").exists()
+    assert lab.stored_states() == []
