@@ -14,4 +14,5 @@ _BOOTSTRAP = (
 def command(module: str, *arguments: str) -> list[str]:
     """The command that calls `main()` of one of our modules."""
     root = str(Path(__file__).parent.parent)
-    return [sys.executable, "-c", _BOOTSTRAP.format(root=root, module=module), *arguments]
+    python = [sys.executable, *["-Xutf8"] * sys.flags.utf8_mode]
+    return [*python, "-c", _BOOTSTRAP.format(root=root, module=module), *arguments]

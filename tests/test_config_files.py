@@ -1,6 +1,7 @@
 """Files as people really save them, and as they really break them."""
 
 import json
+import os
 
 import pytest
 
@@ -100,3 +101,23 @@ def test_size_is_limited_with_aliases_expanded(lab):
 def test_a_missing_config_is_named(lab):
     error = lab.call("run", "--experiment_config", "nope.json", "job.py", code=2).stderr
     assert "nope.json: No such file" in error
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("sweep.json", '```json\n{"a": 1}\n```', "line 1, column 1: This is a Markdown code fence"),
+        ("sweep.yaml", "```yaml\na: 1\n```", "line 1, column 1: This is a Markdown code fence"),
+        ("sweep.yaml", "a: 1\nb: [1,\xa02]", "line 2, column 7: There is an invisible character"),
+    ],
+)
+def test_what_a_web_page_leaves_in_a_config_is_named(lab, name, text, said):
+    lab.write(name, text)
+    assert said in lab.call("run", "--experiment_config", name, "job.py", code=2).stderr
+
+
+def test_any_letter_reaches_a_job_under_an_ascii_locale(lab):
+    lab.write("sweep.yaml", "place: caf\u00e9".encode())
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    lab.run("--experiment_config", "sweep.yaml", "job.py", env=ascii_only)
+    assert os.fsencode(lab.runs()[0]["args"][1]) == "caf\u00e9".encode()

@@ -86,7 +86,8 @@ class _Follower:
             return False
         self._stopping = True
         control.request_stop(self._watch.launches, self._watch.selection)
-        self._display.say("\nStopping. Press Ctrl-C again to kill the jobs at once.")
+        self._display.leave_line()
+        self._display.say("Stopping. Press Ctrl-C again to kill the jobs at once.")
         return True
 
     def _ctrl_c_stops(self) -> bool:

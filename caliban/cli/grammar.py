@@ -33,9 +33,17 @@ def launch_sections() -> Sections:
 
     sections: Sections = {"sweep": SWEEP, "running": (*RUNNING, DETACH, STOP_ON_EXIT)}
     listed = {option.name for section in sections.values() for option in section}
+    platforms: dict[str, list[str]] = {}
+    declared: dict[str, Option] = {}
     for platform, backend in registry.working().items():
-        sections[f"--platform {platform}"] = [o for o in backend.options if o.name not in listed]
-        listed.update(option.name for option in backend.options)
+        for option in backend.options:
+            declared.setdefault(option.name, option)
+            platforms.setdefault(option.name, []).append(platform)
+    for name, option in declared.items():
+        if name not in listed:
+            shown = [platform for platform in platforms[name] if platform != "test"]
+            title = f"--platform {', '.join(shown)}"
+            sections[title] = [*sections.get(title, ()), option]
     return sections
 
 

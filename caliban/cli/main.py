@@ -54,6 +54,8 @@ def run_command(command: Command, program: str, words: Sequence[str], module: st
 
 
 def exit_code_of(action: Callable[[], int]) -> int:
+    if sys.getfilesystemencoding() == "ascii":  # No other letter could reach a job or a path.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     if sys.stdout is None:
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115 (it lasts as long as the process)
     if isinstance(sys.stdout, io.TextIOWrapper):

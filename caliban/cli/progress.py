@@ -50,10 +50,16 @@ class Display:
                 self._said.add(line)
                 self.say(line)
 
+    def leave_line(self) -> None:
+        """Move past the ^C that the terminal has echoed."""
+        if self._bar is None and terminal.is_terminal(sys.stderr):
+            terminal.notice("")
+
     def say(self, message: str) -> None:
         if self._bar is not None:
             with suppress(OSError):
                 self._bar.clear()
+            terminal.erase_line()
         terminal.notice(message)
 
     def close(self) -> None:
@@ -68,7 +74,9 @@ class Display:
             from tqdm import tqdm
 
             tqdm.monitor_interval = 0
-            self._bar = tqdm(bar_format=_BAR, dynamic_ncols=True, leave=False, total=progress.total)
+            self._bar = tqdm(bar_format=_BAR, leave=False, total=progress.total)
+        # The terminal echoes ^C after the bar. If that wrapped, the bar could not be erased.
+        self._bar.ncols = (terminal.width(sys.stderr) or 80) - len(" ^C^C")
         text = "; ".join(filter(None, (phrases.counts(progress.counts), progress.waiting)))
         self._bar.total, self._bar.n = progress.total, progress.total - progress.unfinished
         self._bar.set_description_str(terminal.printable(text))

@@ -25,14 +25,21 @@ def paint_state(state: str) -> str:
 
 
 def table(
-    headers: Sequence[str], rows: Sequence[Sequence[object]], whole: Collection[int] = ()
+    headers: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    whole: Collection[int] = (),
+    spare: int = 0,
 ) -> str:
-    """Columns whose index is in `whole` are never cut short. One headed STATE is coloured."""
+    """Columns whose index is in `whole` are never cut short. One headed STATE is coloured.
+
+    The last `spare` columns are dropped before any other is cut.
+    """
     grid = [[terminal.printable(str(cell)) for cell in row] for row in (headers, *rows)]
     if room := terminal.width():
-        widths = _fit(
-            [max(map(wcswidth, column)) for column in zip(*grid, strict=True)], whole, room
-        )
+        widths = [max(map(wcswidth, column)) for column in zip(*grid, strict=True)]
+        while spare and sum(widths) + _GAP * (len(widths) - 1) > room:
+            widths, spare = widths[:-1], spare - 1
+        widths = _fit(widths, whole, room)
         grid = [list(map(_cut, row, widths)) for row in grid]
     # The headers go in as a row, since tabulate would pad their columns past the fitted widths.
     top, *lines = tabulate(grid, tablefmt=_FORMAT, disable_numparse=True).split("\n")

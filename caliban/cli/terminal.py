@@ -46,6 +46,11 @@ def redraw(text: str) -> None:
     print(_capabilities().clear + "\n".join(text.split("\n")[: height - 1]), flush=True)
 
 
+def erase_line() -> None:
+    """Of standard error, which must be a terminal."""
+    _write_error("\r" + _capabilities().clear_eol)
+
+
 @cache
 def _capabilities() -> Any:
     import curses

@@ -8,7 +8,7 @@ import re
 from functools import partial
 from typing import Any, NoReturn
 
-from caliban.documents.text import MAX_DEPTH, TOO_DEEP, Document, Source, Trail
+from caliban.documents.text import FENCE, INVISIBLE, MAX_DEPTH, TOO_DEEP, Document, Source, Trail
 
 # The closing quote is optional so that an unclosed string is passed over once, not once per quote.
 _STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"?'
@@ -21,10 +21,11 @@ _SEPARATORS = re.compile(r"[\s,:]*")
 # What to change, by what stands at the mistake.
 _ADVICE_BY_TEXT = (
     (r"\Z", "The file ends too soon. Close every bracket and brace."),
+    (r"```", FENCE),
     (r"/\*", "This comment is never closed. End it with */."),
     (r"['\u2018\u2019\u201c\u201d]", 'Use straight double quotes (") around text.'),
     (r"True|False|None|TRUE|FALSE|NULL", "Write true, false or null, in lower case."),
-    (r"[\xa0\u200b\ufeff\0]", "There is an invisible character here. Delete it."),
+    (r"[\xa0\u200b\ufeff\0]", INVISIBLE),
     (r"\.[0-9]|(?<=[0-9])[.0-9]", "Write numbers like 0.5, 5.0 or 7, or put this in quotes."),
 )
 # What to change, by the standard parser's complaint.

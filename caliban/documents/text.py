@@ -12,6 +12,8 @@ MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 32
 TOO_LARGE = f"is over the limit of {MAX_BYTES // 2**20} MB"
 TOO_DEEP = f"This is nested past the limit of {MAX_DEPTH} levels. Flatten it."
+FENCE = "This is a Markdown code fence. Remove the lines that start with ```."
+INVISIBLE = "There is an invisible character here. Delete it, or type a plain space."
 
 # UTF-32 comes first because its little-endian mark begins with UTF-16's.
 _MARKS = (

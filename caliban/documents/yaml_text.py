@@ -13,6 +13,8 @@ import yaml
 
 from caliban.documents import bare
 from caliban.documents.text import (
+    FENCE,
+    INVISIBLE,
     MAX_BYTES,
     MAX_DEPTH,
     TOO_DEEP,
@@ -25,6 +27,11 @@ from caliban.errors import UsageError
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD_TAG = "tag:yaml.org,2002:"
+# What copying from a web page leaves behind. YAML would take such a space for part of a value.
+_PASTED = (
+    (r"(?m)^(```)", FENCE),
+    (r"(?m)^(?:[^\n#'\"\xa0]*[:,\[-])? *(\xa0)", INVISIBLE),
+)
 
 
 class _Node(NamedTuple):
@@ -36,6 +43,9 @@ class _Node(NamedTuple):
 
 
 def parse(source: Source) -> Document:
+    for pattern, problem in _PASTED:
+        if found := re.search(pattern, source.text):
+            raise source.error(found.start(1), problem)
     try:
         return _parse(source)
     except UsageError:
@@ -64,8 +74,7 @@ def _parse(source: Source) -> Document:
         raise source.error(offset, f"Not valid YAML: {error.problem}. {advice}") from None
     except yaml.YAMLError:
         control = re.search(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", source.text)
-        problem = "There is an invisible character here. Delete it."
-        raise source.error(control.start() if control else 0, problem) from None
+        raise source.error(control.start() if control else 0, INVISIBLE) from None
     return Document(source, root.value, partial(_locate, root))
 
 

@@ -77,7 +77,7 @@ def _report(launches: Launches, listed: Selection, findings: Findings, max_jobs:
         ]
         for g in groups
     ]
-    parts = [table(["GROUP", "JOBS", "STATES", "CREATED"], rows, whole=(1, 3))]
+    parts = [table(["GROUP", "JOBS", "STATES", "CREATED"], rows, whole=(1,), spare=1)]
     parts.append(job_views.jobs_table(jobs, findings, peers) if jobs else "No jobs match.")
     if is_cut and max_jobs is None:
         advice = "-g GROUP shows a group's, and " * everything + "--max_jobs 0 shows all"
