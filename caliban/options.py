@@ -1,6 +1,7 @@
 """An option is declared once, and becomes both a flag and a setting."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -28,13 +29,19 @@ class Option(NamedTuple):
     rivals: tuple[str, ...] = ()
     # The environment variable that Google's Caliban read this option from.
     variable: str = ""
+    # Reads a setting that may be a list or an object. With no `parse`, the option has no flag.
+    from_json: Callable[[Any], Any] | None = None
+
+    @property
+    def is_flag(self) -> bool:
+        return bool(self.parse or not self.from_json)
 
     @property
     def fallback(self) -> Any:
         """The value when nobody gives one."""
         if self.repeatable:
             return []
-        return bool(self.default) if self.parse is None else self.default
+        return bool(self.default) if self.is_flag and not self.parse else self.default
 
 
 def text(value: str) -> str:
@@ -43,6 +50,10 @@ def text(value: str) -> str:
     if re.search("[\0\ud800-\udfff]", value):
         raise ValueError("expected UTF-8 text")
     return value
+
+
+def path(value: str) -> str:
+    return os.path.abspath(os.path.expanduser(text(value)))
 
 
 def count(value: str) -> int:
@@ -58,6 +69,12 @@ def number(value: str) -> float:
         amount = math.nan
     if not 0 <= amount < math.inf:
         raise ValueError("expected a number, 0 or more")
+    return amount
+
+
+def positive_number(value: str) -> float:
+    if not (amount := number(value)):
+        raise ValueError("expected a number above zero")
     return amount
 
 
@@ -77,6 +94,14 @@ def positive_duration(value: str) -> float:
     if not (seconds := duration(value)):
         raise ValueError("expected a duration above zero, such as 90s, 30m or 2h")
     return seconds
+
+
+def size(value: str) -> int:
+    """Bytes, from `512M` or `8G`. The units are binary, as they are to Docker and Slurm."""
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([KMGT])I?B?", value.upper())
+    if not match or not float(match[1]):
+        raise ValueError("expected a size such as 512M or 8G")
+    return math.ceil(math.ldexp(float(match[1]), 10 * " KMGT".index(match[2])))
 
 
 def one_of(*choices: str) -> Callable[[str], str]:

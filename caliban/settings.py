@@ -101,6 +101,8 @@ class _SettingsFile:
 def _convert(option: Option, value: Any) -> Any:
     if value is None:
         return option.fallback
+    if option.from_json:
+        return option.from_json(value)
     if option.parse is None:
         if not isinstance(value, bool):
             raise ValueError("expected true or false")
@@ -108,10 +110,16 @@ def _convert(option: Option, value: Any) -> Any:
     if not option.repeatable:
         return option.parse(_as_typed(value))
     if isinstance(value, dict) and "=" in option.metavar:
-        value = [f"{key}={_as_typed(item)}" for key, item in value.items()]
+        value = [f"{key}={_as_listed(item)}" for key, item in value.items()]
     return [
         option.parse(_as_typed(item)) for item in (value if isinstance(value, list) else [value])
     ]
+
+
+def _as_listed(value: Any) -> str:
+    if not isinstance(value, list):
+        return _as_typed(value)
+    return ",".join(_as_typed(item).replace(",", "\\,") for item in value)
 
 
 def _as_typed(value: Any) -> str:

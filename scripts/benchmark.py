@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 CALIBAN = str(Path(sys.executable).with_name("caliban"))
 
@@ -67,6 +68,10 @@ class Bench:
         for name, seconds in medians.items():
             print(f"  {name:<28}{seconds:8.3f} s {seconds / yardstick:6.2f}x")
 
+    def json(self, command: str, *words: str) -> Any:
+        words = (CALIBAN, command, "--json", *words)
+        return json.loads(subprocess.check_output(words, cwd=self.project, env=self.environ))
+
     def config(self, **sizes: int) -> list[str]:
         path = self.project.with_name("sweep.json")
         path.write_text(json.dumps({key: list(range(size)) for key, size in sizes.items()}))
@@ -101,7 +106,32 @@ def dry_run(bench: Bench) -> None:
         print(f"  {name:<28}{seconds:8.3f} s {megabytes:6.0f} MB")
 
 
-BENCHMARKS = {function.__name__: function for function in (jobs, startup, dry_run)}
+def containers(bench: Bench) -> None:
+    """50 no-op jobs in Docker, two at a time (needs the test bed)"""
+    flags = ["--runtime=docker", f"--base_image={from_testbed('TESTBED_BASE_IMAGE')}"]
+    bench.measure(CALIBAN, "run", *flags, "noop.py")
+    image = bench.json("show", "2")["container"]
+    job = [
+        "docker",
+        "run",
+        "--rm",
+        f"-v={bench.project}:/usr/app",
+        image,
+        "python",
+        "noop.py",
+        "--n",
+    ]
+    sweep = [CALIBAN, "run", *flags, "--parallel=2", *bench.config(n=50), "noop.py"]
+    bench.compare({"xargs docker run": ["xargs", "-P2", "-n1", *job], "caliban run": sweep}, 3, 50)
+
+
+def from_testbed(variable: str) -> str:
+    return os.environ.get(variable) or sys.exit(
+        'Start the test bed; then eval "$(scripts/testbed env)".'
+    )
+
+
+BENCHMARKS = {function.__name__: function for function in (jobs, startup, dry_run, containers)}
 
 
 def main() -> None:

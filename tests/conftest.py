@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,14 @@ def pytest_runtest_setup(item):
         pytest.skip("runs under scripts/test --full")
 
 
+def pytest_terminal_summary(terminalreporter):
+    if skipped := terminalreporter.stats.get("skipped"):
+        files = Counter(Path(report.location[0]).stem for report in skipped)
+        listed = ", ".join(f"{name} ({count})" for name, count in sorted(files.items()))
+        terminalreporter.line(f"Skipped, since they are slow or need the test bed: {listed}.")
+        terminalreporter.line("scripts/test --full runs them.")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
@@ -29,13 +38,19 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(autouse=True)
-def sealed(tmp_path, monkeypatch):
-    """No test sees the developer's history, settings, git config or GPUs."""
+def sealed(request, tmp_path, monkeypatch):
+    """No test sees the developer's history, settings, credentials, services or GPUs."""
     for name in list(os.environ):
         if name.startswith(("CALIBAN_", "GIT_", "PYTHON", "GOOGLE_", "MLFLOW_", "NO_COLOR")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("CALIBAN_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path / "gcloud"))
+    monkeypatch.setenv("NO_GCE_CHECK", "true")  # Or Google's library probes a metadata address.
+    if not (request.node.get_closest_marker("full") and "TESTBED_REGISTRY" in os.environ):
+        for name in ("DOCKER_HOST", "CONTAINER_HOST"):
+            monkeypatch.setenv(name, f"unix://{tmp_path}/none")
+        monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from datetime import datetime
 from pathlib import Path
 
@@ -242,3 +243,47 @@ def test_doctor(lab):
     assert all(check["ok"] for check in checks.values())
     assert "intact" in checks["history"]["message"]
     assert "no python" in lab.call("doctor", env={"PATH": "/nowhere"}, code=1).stdout
+
+
+def test_launches_that_begin_in_one_second_get_groups_of_their_own(lab):
+    stopped_clock = lab.rig(
+        "caliban", "from caliban import home\nhome.default_xgroup = lambda: 'now'"
+    )
+    names = [lab.run("job.py", env=stopped_clock)[0]["xgroup"] for _ in range(2)]
+    assert names == ["now", "now-2"]
+
+
+def test_status_shows_the_running_job_of_a_long_queue(lab):
+    lab.hold("--sweep", "n=" + ",".join(map(str, range(20))))
+    assert "\n1 " in lab.call("status").stdout
+
+
+def test_a_job_whose_folder_is_gone_is_not_said_to_have_written_nothing(lab):
+    lab.run("job.py")
+    shutil.rmtree(next(lab.home.glob("jobs/*")))
+    for command in ("fetch", "logs"):
+        assert "is gone" in lab.call(command, 1, code=1).stderr
+    assert lab.json("show", 1)["outputs"] is None
+
+
+def test_skip_done_says_what_changed(lab):
+    lab.run("-g", "a", "job.py")
+    lab.write("sweep.out", "saved output")
+    said = lab.call("run", "--dry_run", "-g", "a", "--skip_done", "job.py").stderr
+    assert "the code has changed: sweep.out" in said
+
+
+def test_a_linked_checkpoint_is_warned_of_and_a_config_group_is_kept(lab):
+    for name in ("model.pt", "conf/logs/default.yaml"):
+        lab.write(name)
+    lab.write(".gitignore", "*.pt")
+    said = lab.call("run", "--dry_run", "job.py").stderr
+    assert "--output model.pt" in said
+    assert "conf/logs" not in said
+
+
+def test_a_bad_first_line_is_named(lab):
+    lab.write("windows.sh", b"#!/bin/sh\r\ntrue\r\n", mode=0o755)
+    assert "Windows line ends" in lab.call("run", "windows.sh", code=2).stderr
+    lab.write("odd.sh", "#!/no/such/shell", mode=0o755)
+    assert "interpreter" in lab.run("odd.sh", code=1)[0]["message"]

@@ -1,6 +1,7 @@
 """Turns job ids and `--xgroup` into a selection, refusing any that the history does not have."""
 
 from caliban import home
+from caliban.cli import phrases
 from caliban.cli.parsing import Invocation
 from caliban.errors import UsageError, suggest
 from caliban.launch.launches import Launches
@@ -59,8 +60,8 @@ def look_at_job(launches: Launches, typed: str) -> tuple[JobRecord, Findings]:
 def job_id(typed: str) -> int:
     if not (typed.isascii() and typed.isdigit() and len(typed) < 10):
         raise UsageError(
-            f"{typed!r} is not a job id, which is a number from caliban status. "
-            "Name a group with --xgroup."
+            f"{typed!r} is not a job id, which is a number. If it is a group, see its jobs with "
+            f"caliban status {phrases.shell(['--xgroup', typed])}"
         )
     return int(typed)
 

@@ -23,7 +23,7 @@ class Command(NamedTuple):
         return {"flags": self.options, **self.more_options()}
 
     def all_options(self) -> dict[str, Option]:
-        return {o.name: o for section in self.sections().values() for o in section}
+        return {o.name: o for section in self.sections().values() for o in section if o.is_flag}
 
 
 def launch_sections() -> Sections:
@@ -48,10 +48,42 @@ def launch_sections() -> Sections:
 
 
 def _resubmit_sections() -> Sections:
+    from caliban.image.options import CLOUD_KEY
     from caliban.launch.options import PARALLEL, RETRIES
-    from caliban.platform.job_options import ENV, TIMEOUT
+    from caliban.platform.job_options import CPUS, ENV, IN_PLACE, MEMORY, TIMEOUT
 
-    return {"in place of the recorded values": (PARALLEL, RETRIES, TIMEOUT, ENV)}
+    changeable = (PARALLEL, RETRIES, TIMEOUT, ENV, CPUS, MEMORY, IN_PLACE, CLOUD_KEY)
+    return {"in place of the recorded values": changeable}
+
+
+def _build_sections() -> Sections:
+    from caliban.image import options as image
+    from caliban.platform.job_options import NOGPU
+
+    return {"the image": (image.RUNTIME, NOGPU, image.CLOUD_KEY, *image.BUILDING)}
+
+
+def _shell_sections() -> Sections:
+    from caliban.image import options as image
+    from caliban.platform.job_options import ENV, NOGPU
+    from caliban.platform.local.container_options import IMAGE_ID, LIMITS, MOUNT, RUN_ARGS
+
+    return {
+        "the image": (image.RUNTIME, *image.ENVIRONMENT, IMAGE_ID),
+        "the container": (NOGPU, ENV, *LIMITS, image.CLOUD_KEY, MOUNT, RUN_ARGS),
+    }
+
+
+def _port(typed: str) -> int:
+    if not 0 < options.count(typed) < 2**16:
+        raise ValueError("expected a port, from 1 to 65535")
+    return int(typed)
+
+
+def _version(typed: str) -> str:
+    if not typed.replace(".", "").isalnum():
+        raise ValueError("expected a version, such as 7.2.1")
+    return typed
 
 
 def _states(typed: str) -> list[str]:
@@ -62,8 +94,15 @@ XGROUP = Option("xgroup", "The jobs of this experiment group.", options.text, "N
 DRY_RUN = Option("dry_run", "Show what would be done, and do nothing.")
 YES = Option("yes", "Do not ask first.", short="-y")
 JSON = Option("json", "Print one JSON document.")
-DETACH = Option("detach", "Return once the jobs are recorded. They carry on.")
-STOP_ON_EXIT = Option("stop_on_exit", "Stop the jobs on SIGTERM or SIGHUP, rather than detach.")
+DETACH = Option(
+    "detach", "Return once the jobs are recorded. They carry on.", rivals=("stop_on_exit",)
+)
+STOP_ON_EXIT = Option(
+    "stop_on_exit", "Stop the jobs on SIGTERM or SIGHUP, rather than detach.", rivals=("detach",)
+)
+PROFILE = Option("profile", "Use this profile of settings.", options.text, "NAME")
+BARE = Option("bare", "Do not mount your home folder.")
+_IMAGE_FLAGS = "nogpu cloud_key extras no_cache"
 _CHANGING = (XGROUP, DRY_RUN, YES, JSON)
 
 COMMANDS = {
@@ -73,11 +112,7 @@ COMMANDS = {
             "run",
             "Run a script, or a sweep of it, and follow it to the end.",
             "MODULE [-- ARGS]",
-            (
-                DRY_RUN,
-                JSON,
-                Option("profile", "Use this profile of settings.", options.text, "NAME"),
-            ),
+            (DRY_RUN, JSON, PROFILE),
             "nogpu cloud_key extras no_cache dir experiment_config dry_run xgroup image_id "
             "docker_run_args",
             launch_sections,
@@ -150,7 +185,48 @@ COMMANDS = {
             (XGROUP, DRY_RUN, JSON, DETACH, STOP_ON_EXIT),
         ),
         Command("delete", "Remove finished jobs with their files.", "[JOB...]", _CHANGING),
-        Command("gc", "Remove frozen code that no job refers to.", "", (DRY_RUN, YES, JSON)),
+        Command(
+            "gc",
+            "Remove code and images that no job refers to.",
+            "",
+            (DRY_RUN, YES._replace(help="Accepted; gc never asks."), JSON),
+        ),
+        Command(
+            "build",
+            "Build an image with the project's dependencies and code, and print its name.",
+            "MODULE",
+            (Option("dry_run", "Print the Dockerfile, and build nothing."), JSON, PROFILE),
+            f"{_IMAGE_FLAGS} dir",
+            _build_sections,
+        ),
+        Command(
+            "shell",
+            "Open a shell in the project's image, with the project mounted.",
+            "",
+            (
+                Option(
+                    "shell", "Which shell (as $SHELL).", options.one_of("bash", "zsh"), "bash|zsh"
+                ),
+                BARE,
+                PROFILE,
+            ),
+            f"{_IMAGE_FLAGS} image_id docker_run_args shell bare",
+            _shell_sections,
+        ),
+        Command(
+            "notebook",
+            "Start Jupyter in the project's image, for this machine's browser only.",
+            "",
+            (
+                Option("port", "The port (the first free one from 8888).", _port, "N", short="-p"),
+                Option("lab", "Start JupyterLab, rather than Notebook."),
+                Option("jupyter_version", "Install this version.", _version, "V", short="-jv"),
+                BARE,
+                PROFILE,
+            ),
+            f"{_IMAGE_FLAGS} docker_run_args port jupyter_version lab bare",
+            _shell_sections,
+        ),
         Command("doctor", "Check the set-up.", "", (JSON,)),
     )
 }

@@ -51,6 +51,11 @@ def parse(command: Command, words: Sequence[str]) -> Invocation:
             (invocation.script_args if takes_script else invocation.operands).extend(waiting)
             break
         if takes_script and invocation.operands:
+            if word.partition("=")[0].lstrip("-").replace("-", "_") in invocation.options:
+                raise UsageError(
+                    f"{word!r} follows {invocation.operands[0]}. Put it before the script if it is "
+                    "for Caliban, or after -- if it is for the script."
+                )
             raise UsageError(
                 f"{word!r} follows {invocation.operands[0]}. Put our flags before the script, and "
                 f"the script's own after --, as in: {invocation.operands[0]} -- {word}"
@@ -72,7 +77,8 @@ def parse(command: Command, words: Sequence[str]) -> Invocation:
 def _take_flag(
     invocation: Invocation, known: Mapping[str, Option], word: str, waiting: deque[str]
 ) -> None:
-    if not word.startswith("--") and word[2:3] not in ("", "="):
+    is_known_short = any(option.short == word.partition("=")[0] for option in known.values())
+    if not word.startswith("--") and word[2:3] not in ("", "=") and not is_known_short:
         word = f"{word[:2]}={word[2:]}"  # -n5
     typed, equals, attached = word.partition("=")
     option, is_on = _find(invocation.command, known, typed)

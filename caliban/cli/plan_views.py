@@ -23,7 +23,7 @@ def headline(plan: Plan, count: int) -> str:
 
 def files_line(plan: Plan, most: int = 4) -> str | None:
     """What jobs share with the project, and what starts empty."""
-    if not isinstance(plan.code, Survey) or plan.options.get("in_place"):
+    if not isinstance(plan.code, Survey) or not plan.backend.links_to_project():
         return None
     paths = plan.code.paths
     linked = sorted(
@@ -34,6 +34,10 @@ def files_line(plan: Plan, most: int = 4) -> str | None:
         "Empty for each job": paths[Fate.EMPTY] + paths[Fate.ABSENT],
     }
     said = [f"{title}: {phrases.some(some, most)}." for title, some in parts.items() if some]
+    if at_risk := next(filter(kinds.is_often_written, paths[Fate.LINK]), None):
+        said.append(
+            f"A job that writes {at_risk} overwrites yours, unless you add --output {at_risk}"
+        )
     return terminal.printable(" ".join(said)) or None
 
 

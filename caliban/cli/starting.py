@@ -22,7 +22,7 @@ def start_and_follow(launches: Launches, plans: Sequence[Plan], given: Options) 
     with ExitStack() as vaults:
         ready = []
         for plan in plans:
-            vault = start.open_vault(history, plan)
+            vault = start.open_vault(history, plan.options["work_dir"])
             vaults.enter_context(vault.open())
             ready.append(start.prepare(plan, vault))
         # From here on a signal must not fall between recording a launch and starting it.
@@ -53,7 +53,7 @@ def _announce(launches: Launches, prepared: start.Prepared, launch: Launch | Non
         terminal.notice(line)
     if not isinstance(plan.code, Survey):
         then, now = plan.code["environment"], prepared.container_spec["environment"]
-        if changes := list(resubmit.drift(then, now)):
+        if "packages" in now and (changes := list(resubmit.drift(then, now))):
             terminal.notice(f"Packages have changed since then: {phrases.some(changes, 20)}.")
-        elif "packages" in now:
+        elif "packages" in now and "image" not in now:
             terminal.notice("The packages are the same as they were.")

@@ -1,5 +1,6 @@
 """The closing summary: how the jobs ended, where their outputs are, and what to type next."""
 
+import os
 from collections.abc import Sequence
 
 from caliban.cli import job_views, phrases, terminal
@@ -43,13 +44,16 @@ def print_ending(watch: Watch, progress: Progress) -> None:
     else:
         folder = launch.folder if len(launches) == 1 else launch.folder.with_name("*")
         lines["Outputs"] = phrases.path(folder / "JOB/outputs")
+        if launch.record and launch.record.options["retries"]:
+            lines["Outputs"] += " (a retry's are in the first attempt's)"
     if progress.total > 1:
         lines["All jobs"] = f"caliban status{flag}"
     lines["Details"] = f"caliban show {job.id}"
     if progress.stuck:
         lines["Go on"] = f"caliban resume{flag}"
     if flag and any(status in progress.counts for status in UNSUCCESSFUL):
-        lines["Run again"] = f"caliban resubmit{flag}"
+        is_gone = not os.path.isdir(launch.container_spec.get("project", "/"))
+        lines["Run again"] = f"caliban resubmit{flag}{' --same_code' * is_gone}"
     title = f"{terminal.printable(job.xgroup)}: " if flag else ""
     print(terminal.paint(f"{title}{phrases.counts(progress.counts)}.", "bold"))
     print(_aligned(lines))

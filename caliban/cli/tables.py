@@ -40,9 +40,14 @@ def table(
         while spare and sum(widths) + _GAP * (len(widths) - 1) > room:
             widths, spare = widths[:-1], spare - 1
         widths = _fit(widths, whole, room)
-        grid = [list(map(_cut, row, widths)) for row in grid]
+        grid = [
+            list(row)
+            for row in zip(*map(_cut_column, zip(*grid, strict=True), widths), strict=True)
+        ]
     # The headers go in as a row, since tabulate would pad their columns past the fitted widths.
     top, *lines = tabulate(grid, tablefmt=_FORMAT, disable_numparse=True).split("\n")
+    if room:  # There can be too many columns to fit however narrow they are.
+        top, *lines = (_cut(line, room) for line in (top, *lines))
     if "STATE" in headers:  # Colour comes last, or its codes would count as width.
         states = (str(row[headers.index("STATE")]) for row in rows)
         lines = [line.replace(s, paint_state(s), 1) for line, s in zip(lines, states, strict=True)]
@@ -59,6 +64,15 @@ def _fit(widths: list[int], whole: Collection[int], room: int) -> list[int]:
             break
         widths[widest] -= 1
     return widths
+
+
+def _cut_column(cells: Sequence[str], width: int) -> list[str]:
+    """Values that differ only at their ends, as paths do, keep their ends."""
+    header, *values = cells
+    kept = [_cut(value, width) for value in values]
+    ends = [_cut(value[::-1], width)[::-1] for value in values]
+    prefers_ends = len(set(ends)) > len(set(kept)) and not any(" " in value for value in values)
+    return [_cut(header, width), *(ends if prefers_ends else kept)]
 
 
 def _cut(text: str, width: int) -> str:

@@ -43,7 +43,10 @@ def paint(text: str, style: str, stream: TextIO | None = None) -> str:
 def redraw(text: str) -> None:
     """Replace what is on the screen."""
     height = os.get_terminal_size(sys.stdout.fileno()).lines or 24
-    print(_capabilities().clear + "\n".join(text.split("\n")[: height - 1]), flush=True)
+    lines = text.split("\n")
+    if len(lines) >= height:
+        lines[height - 2 :] = [f"and {len(lines) - height + 2} more lines; --state chooses fewer"]
+    print(_capabilities().clear + "\n".join(lines), flush=True)
 
 
 def erase_line() -> None:

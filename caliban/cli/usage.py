@@ -51,7 +51,7 @@ def complete() -> None:
 def _add_options(parser: argparse.ArgumentParser, command: Command) -> None:
     for title, options in command.sections().items():
         group = parser.add_argument_group(title)
-        for option in options:
+        for option in (option for option in options if option.is_flag):
             names = filter(None, (option.short, f"--{option.name}"))
             text = option.help.replace("%", "%%")
             if option.parse:

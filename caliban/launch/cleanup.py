@@ -1,18 +1,28 @@
-"""Deletes finished jobs, and collects the code that nothing refers to."""
+"""Deletes finished jobs, and collects the code and images that nothing refers to."""
 
+import os
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 from caliban import files, home
+from caliban.image import builder
+from caliban.image.engine import Engine, EngineError
 from caliban.launch import layout
 from caliban.launch.launches import Launch, Launches
+from caliban.snapshot.vault import Vault
 from caliban.store import deletion, queries
 from caliban.store.records import JobRecord, Selection
+
+_Specs = Sequence[Mapping[str, Any]]
 
 
 class Garbage(NamedTuple):
     snapshots: int
     size: int
+    images: int
+    problems: list[str]
 
 
 def delete(launches: Launches, finished: Selection) -> None:
@@ -51,21 +61,46 @@ def collect(launches: Launches, dry_run: bool) -> Garbage:
     with history.read() as connection:
         unused = deletion.unused_container_specs(connection, home.user())
         specs = [record.container_spec for record in queries.launch_records(connection, None)]
-    snapshots = size = 0
-    for work_dir in {None, *(spec.get("work_dir") for spec in (*specs, *unused.values()))}:
-        vault = layout.vault(history.token, work_dir)
-        if not vault.root.exists():
-            continue
-        # With the vault to ourselves, no launch is between freezing its code and recording it.
-        with vault.open(alone=True), history.read() as connection:
-            records = queries.launch_records(connection, None)
-            manifests, contents = vault.garbage({r.container_spec["code"] for r in records})
-            snapshots += len(manifests)
-            for path in (*manifests, *contents):
-                size += path.stat().st_size
-                if not dry_run:
-                    path.unlink()
-    if not dry_run:
+    work_dirs = {None, *(spec.get("work_dir") for spec in (*specs, *unused.values()))}
+    vaults = (layout.vault(history.token, work_dir) for work_dir in work_dirs)
+    by_folder = {vault.root.resolve(): vault for vault in vaults if vault.root.exists()}
+    with ExitStack() as held:
+        # With the vaults to ourselves, no launch is between freezing its code and recording it.
+        for folder in sorted(by_folder):
+            held.enter_context(by_folder[folder].open(alone=True))
+        with history.read() as connection:
+            specs = [record.container_spec for record in queries.launch_records(connection, None)]
+        snapshots, size = _collect_code(by_folder.values(), specs, dry_run)
+        images, problems = _collect_images(by_folder.values(), specs, dry_run)
+    if not dry_run and not problems:
         with history.write() as connection:
             deletion.delete_container_specs(connection, list(unused))
-    return Garbage(snapshots, size)
+    return Garbage(snapshots, size, images, problems)
+
+
+def _collect_code(vaults: Iterable[Vault], specs: _Specs, dry_run: bool) -> tuple[int, int]:
+    snapshots = size = 0
+    for vault in vaults:
+        manifests, contents = vault.garbage({spec["code"] for spec in specs})
+        snapshots += len(manifests)
+        for path in (*manifests, *contents):
+            size += path.stat().st_size
+            if not dry_run:
+                path.unlink()
+    return snapshots, size
+
+
+def _collect_images(vaults: Iterable[Vault], specs: _Specs, dry_run: bool) -> tuple[int, list[str]]:
+    wanted = {name for spec in specs for name in spec["environment"].get("built", ())}
+    count, problems = 0, []
+    by_engine = {name: vault for vault in vaults for name in builder.engines_used(vault)}
+    for name, vault in by_engine.items():
+        engine = Engine.find(name, os.environ)
+        try:
+            for names in list(builder.unused_images(engine, vault, wanted)):
+                if not dry_run:
+                    engine.run("rmi", *names)
+                count += 1
+        except EngineError as error:
+            problems.append(f"Some images may be left: {error}")
+    return count, problems

@@ -6,6 +6,7 @@ from caliban import home, settings
 from caliban.errors import CalibanError
 from caliban.launch import layout
 from caliban.launch.plan import Plan
+from caliban.snapshot.ignores import IGNORE_FILE
 from caliban.snapshot.manifest import Manifest
 from caliban.states import UNFINISHED, JobStatus
 from caliban.store import queries
@@ -27,15 +28,23 @@ def still_to_do(
     not_code = {settings.PROJECT_FILE, *filter(None, sweep_files)}
     code = manifest.code(not_code)
 
-    def has_this_code(launch: LaunchRecord) -> bool:
+    def changes_since(launch: LaunchRecord) -> list[str] | None:
+        """The paths that differ. None if it ran another script, or its code is gone."""
         spec = launch.container_spec
         if (spec["command"][:1], spec["file"]) != (plan.program.command[:1], plan.program.file):
-            return False
+            return None
         try:
-            return layout.snapshot(history.token, spec).manifest().code(not_code) == code
-        except CalibanError:  # Its code is gone, so it cannot be shown to be the same.
-            return False
+            then = layout.snapshot(history.token, spec).manifest().code(not_code)
+        except CalibanError:
+            return None
+        return sorted(path for path in {*then, *code} if then.get(path) != code.get(path))
 
-    same = group._replace(launches=[launch.id for launch in earlier if has_this_code(launch)])
-    done = set(map(digest, queries.args_of(connection, same)))
+    changes = {launch.id: changes_since(launch) for launch in earlier}
+    same = [launch_id for launch_id, paths in changes.items() if paths == []]
+    if not same and (paths := next(filter(None, reversed(changes.values())), None)):
+        plan.backend.context.notify(
+            f"Nothing is skipped, since the code has changed: {', '.join(paths[:4])}"
+            f"{' and more' * (len(paths) > 4)}. List what is not code in {IGNORE_FILE}."
+        )
+    done = set(map(digest, queries.args_of(connection, group._replace(launches=same))))
     return lambda point: digest(point.args) not in done

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from caliban import home
-from caliban.launch import layout
+from caliban.errors import CalibanError
+from caliban.launch import layout, legacy
 from caliban.launch.seat import Seat
 from caliban.platform import registry
 from caliban.platform.api import Backend, Context, JobRef
@@ -48,6 +49,10 @@ class Launch:
     def snapshot(self) -> Snapshot | None:
         return layout.snapshot(self._history.token, self.container_spec) if self.record else None
 
+    @cached_property
+    def _uses_mlflow(self) -> bool:
+        return self.record is not None and legacy.uses_mlflow(self.record.options)
+
     @property
     def is_from_here(self) -> bool:
         return self.host == home.host()
@@ -63,6 +68,12 @@ class Launch:
 
     def job_folder(self, job_id: int) -> Path:
         return self.folder / str(job_id)
+
+    def require_folder(self, job: JobRecord) -> None:
+        """Raises CalibanError if a job that ran here has lost its files."""
+        folder = self.job_folder(job.id)
+        if self.record and self.backend.on_this_host and job.started and not folder.exists():
+            raise CalibanError(f"The folder of job {job.id} is gone, or not mounted: {folder}")
 
     def output_dir(self, job: LiveJob | JobRecord) -> Path:
         return self.folder / f"{job.outputs_of or job.id}/outputs"
@@ -80,6 +91,7 @@ class Launch:
             output_dir=self.output_dir(job),
             grace=DEFAULT_GRACE if job.stop_grace is None else job.stop_grace,
             details=job.details,
+            mlflow=self._uses_mlflow,
         )
 
 

@@ -15,6 +15,7 @@ def path(launch: Launch, job: JobRecord) -> Path:
 def refresh(launch: Launch, job: JobRecord) -> None:
     """Append what the platform has that the file lacks. Raises CalibanError if it cannot ask."""
     if launch.backend.on_this_host or job.claimed is None:
+        launch.require_folder(job)
         return
     log, ref = path(launch, job), launch.ref(job)
     bookmark = log.with_name("log.cursor")

@@ -1,8 +1,7 @@
 """The options of a launch that no backend has to honour itself."""
 
-import os
-
 from caliban import options
+from caliban.launch import legacy
 from caliban.options import Option
 from caliban.sweep.styles import STYLES
 
@@ -10,13 +9,9 @@ from caliban.sweep.styles import STYLES
 def _parallel(typed: str) -> int | str:
     if typed.lower() == "auto":
         return "auto"
-    if not typed.isdigit() or not options.count(typed):
-        raise ValueError("expected a whole number, 1 or more, or auto")
+    if not typed.isdigit() or len(typed) > 9 or not options.count(typed):
+        raise ValueError("expected auto, or a whole number of 1 or more, up to nine digits long")
     return int(typed)
-
-
-def _folder(typed: str) -> str:
-    return os.path.abspath(os.path.expanduser(options.text(typed)))
 
 
 XGROUP = Option("xgroup", "The experiment group.", options.text, "NAME", short="-g")
@@ -62,5 +57,6 @@ RUNNING = (
         repeatable=True,
     ),
     Option("output", "Start each job with this path empty.", options.text, "PATH", repeatable=True),
-    Option("work_dir", "Keep frozen code, logs and outputs in this folder.", _folder, "DIR"),
+    Option("work_dir", "Keep frozen code, logs and outputs in this folder.", options.path, "DIR"),
+    *legacy.SETTINGS,
 )

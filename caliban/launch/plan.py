@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from caliban import home
+from caliban import home, settings
+from caliban.launch import legacy
 from caliban.launch.options import RUNNING
 from caliban.options import Options
 from caliban.platform import registry
 from caliban.platform.api import Backend, Context, Task
-from caliban.snapshot import survey
+from caliban.snapshot import kinds, survey
 from caliban.snapshot.program import Program, find_program
 from caliban.snapshot.survey import Survey
 from caliban.sweep import config
@@ -35,6 +36,7 @@ class Plan:
     code: Survey | Mapping[str, Any]
     sweep_file: str | None = None
     skip_done: bool = False
+    wants_new_xgroup: bool = False  # The user named none, so `xgroup` is only a suggestion.
     supersedes: Sequence[int] = ()  # For a resubmission, a job for each point.
 
     def __post_init__(self) -> None:
@@ -57,12 +59,16 @@ class Plan:
             yield point, self.backend.render(Task(self.program, point.args, point.params))
 
 
-def plan_sweep(given: Options, module: str, script_args: Sequence[str], notify: Notify) -> Plan:
-    """The plan for `run`, in the working folder."""
+def plan_sweep(
+    given: Options, flags: Collection[str], module: str, script_args: Sequence[str], notify: Notify
+) -> Plan:
+    """The plan for `run`, in the working folder. `flags` are the options that were typed."""
     project, config_file = Path.cwd(), given["experiment_config"]
     program = find_program(project, module)
     points = Sweep(config.read_grids(config_file, given["sweep"]), given["arg_style"], script_args)
-    backend, options = open_backend(given, notify)
+    backend, options = open_backend(given, notify, flags)
+    if given["skip_done"] and not given["xgroup"]:
+        notify("--skip_done looks only within a group, so it finds nothing without -g NAME.")
     from_file = config_file and not config.is_stdin(config_file)
     return Plan(
         xgroup=given["xgroup"] or home.default_xgroup(),
@@ -74,26 +80,36 @@ def plan_sweep(given: Options, module: str, script_args: Sequence[str], notify: 
         code=survey_project(project, program, options),
         sweep_file=survey.relative(project, config_file) if from_file else None,
         skip_done=given["skip_done"],
+        wants_new_xgroup=not given["xgroup"],
     )
 
 
-def open_backend(given: Options, notify: Notify) -> tuple[Backend, dict[str, Any]]:
+def open_backend(
+    given: Options, notify: Notify, flags: Collection[str] = ()
+) -> tuple[Backend, dict[str, Any]]:
     """The backend for a new launch, and the options to store with it."""
     kind = registry.load(given["platform"])
     options = {o.name: given.get(o.name, o.fallback) for o in (*RUNNING, *kind.options)}
-    backend = kind(Context(options, dict(os.environ), notify))
+    options.update(legacy.honour(options, os.environ, notify))
+    backend = kind(Context(options, dict(os.environ), notify, flags))
     options.update(backend.settle())
     return backend, options
 
 
-def survey_project(project: Path, program: Program, options: Options) -> Survey:
+def survey_project(project: Path, program: Program | None, options: Options) -> Survey:
+    # A folder that was named for the image is input, even if it is called checkpoints.
+    inputs = (path for path in options.get("dir", ()) if kinds.has_output_name(Path(path).name))
     return survey.survey(
         project,
-        keep=[program.file] if program.file else [],
-        link=options["link"],
+        keep=[program.file] if program and program.file else [],
+        link=[*options["link"], *inputs],
         output=options["output"],
         secrets=_paths(
-            os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"), os.environ.get("KUBECONFIG")
+            os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"),
+            *os.environ.get("KUBECONFIG", "").split(os.pathsep),
+            options.get("cloud_key"),
+            # The file then holds the password of MLflow's database.
+            settings.PROJECT_FILE if options["mlflow_config"] is not None else None,
         ),
         leave_out=[home.path(), *_work_folders(options["work_dir"])],
     )

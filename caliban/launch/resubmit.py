@@ -82,7 +82,7 @@ def _plan(
         given["in_place"] = False
     if not same_code and not project.is_dir():
         raise UsageError(f"The project {project} is gone. Use --same_code for the recorded code.")
-    backend, options = open_backend(given, notify)
+    backend, options = open_backend(given, notify, overrides)
     if same_code:
         program = Program(spec["module"], spec["command"], spec["file"])
     else:

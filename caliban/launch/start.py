@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
-from itertools import repeat
+from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
 from caliban import home
@@ -16,7 +16,7 @@ from caliban.snapshot import git
 from caliban.snapshot.survey import Survey
 from caliban.snapshot.vault import Snapshot, Vault
 from caliban.store import queries, recording
-from caliban.store.history import History
+from caliban.store.history import Connection, History
 from caliban.store.recording import NewJob, NewLaunch
 from caliban.sweep.points import Point
 
@@ -28,8 +28,7 @@ class Prepared(NamedTuple):
     container_spec: dict[str, Any]
 
 
-def open_vault(history: History, plan: Plan) -> Vault:
-    work_dir = plan.options["work_dir"]
+def open_vault(history: History, work_dir: str | None) -> Vault:
     try:
         layout.work_folder(work_dir).mkdir(mode=0o700, parents=True, exist_ok=True)
         (layout.work_folder(work_dir) / "jobs").mkdir(exist_ok=True)
@@ -82,6 +81,9 @@ def start(history: History, prepared: Prepared, check: Callable[[], None]) -> La
     assert lock is not None, "the token is new"
     try:
         with history.write() as connection:
+            if plan.wants_new_xgroup:
+                plan.xgroup = _unused_name(connection, plan.xgroup)
+                new_launch = new_launch._replace(xgroup=plan.xgroup)
             points: Iterable[Point] = plan.points
             if plan.skip_done:
                 manifest = layout.snapshot(history.token, spec).manifest()
@@ -98,6 +100,12 @@ def start(history: History, prepared: Prepared, check: Callable[[], None]) -> La
         if launch is None:
             seat.clear()
         os.close(lock)
+
+
+def _unused_name(connection: Connection, name: str) -> str:
+    """Two launches can begin in the same second."""
+    names = chain([name], (f"{name}-{number}" for number in count(2)))
+    return next(n for n in names if not queries.xgroup_ids(connection, home.user(), n))
 
 
 def _new_jobs(plan: Plan, points: Iterable[Point], check: Callable[[], None]) -> Iterator[NewJob]:

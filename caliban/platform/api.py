@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
@@ -57,6 +57,9 @@ class Context(NamedTuple):
     environ: Mapping[str, str]
     # Takes a line for the user about slow or surprising work.
     notify: Callable[[str], None] = lambda message: None
+    # The options that were typed as flags. A flag that cannot be honoured is an error, while such
+    # a setting is passed over, since it may be meant for other runs.
+    flags: Collection[str] = ()
 
 
 class Task(NamedTuple):
@@ -81,10 +84,16 @@ class JobRef(NamedTuple):
     output_dir: Path  # An automatic retry has the same one as the attempt before it.
     grace: float  # Seconds from SIGTERM to SIGKILL, should it be stopped.
     details: Mapping[str, Any] = _NOTHING
+    mlflow: bool = False
 
     def variables(self) -> dict[str, str]:
-        """What every job finds in its environment, beside its `CALIBAN_OUTPUT_DIR`."""
+        """What every job finds in its environment, beside its `CALIBAN_OUTPUT_DIR`.
+
+        Those of `--env` overrule them.
+        """
+        names = {"MLFLOW_EXPERIMENT_NAME": self.xgroup, "MLFLOW_RUN_NAME": f"job-{self.id}"}
         return {
+            **(names if self.mlflow else {}),
             "CALIBAN_JOB_ID": str(self.id),
             "CALIBAN_JOB_NAME": self.name,
             "CALIBAN_XGROUP": self.xgroup,
@@ -137,6 +146,10 @@ class Backend(ABC):
     def describe(self) -> str | None:
         """One line on where the jobs will run."""
         return None
+
+    def links_to_project(self) -> bool:
+        """Whether each job works in a copy of the code, with links to the rest of the project."""
+        return False
 
     def examine(self) -> str:
         """What `doctor` reports. Raises CalibanError, saying what to do, if jobs could not run."""

@@ -38,7 +38,7 @@ def explain(returncode: int, log_end: bytes, project: Path | None = None) -> tup
 
 
 def out_of_memory(evidence: str) -> str:
-    return f"Ran out of memory ({evidence}). Use less, or run fewer jobs at once."
+    return f"Ran out of memory ({evidence}). Use less, or give each job more."
 
 
 def describe_exit(returncode: int) -> str:

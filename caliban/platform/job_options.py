@@ -37,6 +37,11 @@ GPUS = Option(
     "gpus", "GPUs for each job; 0.5 shares one locally.", options.number, "N", rivals=("nogpu",)
 )
 NOGPU = Option("nogpu", "Give the jobs no GPU.", rivals=("gpus",))
+IN_PLACE = Option(
+    "in_place", "Run in the project folder itself; freeze the code only for the record."
+)
+CPUS = Option("cpus", "Cores for each job.", options.positive_number, "N")
+MEMORY = Option("memory", "Memory for each job.", options.size, "8G")
 
 
 def requested_gpus(given: Options) -> float | None:

@@ -13,6 +13,8 @@ _OUTPUT_FOLDER = _any_of(
     "checkpoint checkpoints ckpt ckpts output outputs out out-* lightning_logs runs log logs wandb "
     "mlruns multirun results saved_models tb_logs tensorboard"
 )
+_CONFIG_FOLDER = _any_of("conf config configs")
+_OFTEN_WRITTEN = _any_of("*.pt *.pth *.ckpt *.safetensors *.keras *.h5 *.pkl *.joblib *.log")
 _CLUTTER = _any_of(
     "__pycache__ .ipynb_checkpoints .mypy_cache .pytest_cache .ruff_cache .DS_Store nohup.out "
     ".*.swp"
@@ -34,8 +36,18 @@ _LARGEST_KEY = 16 * 1024
 
 
 def is_output_folder(entry: os.DirEntry[str]) -> bool:
-    """A Python package called `logs` is code, not output."""
-    return bool(_OUTPUT_FOLDER.match(entry.name)) and not _holds(entry, "__init__.py")
+    """A Python package called `logs` is code, not output. So is a group of Hydra's configs."""
+    if not has_output_name(entry.name) or _holds(entry, "__init__.py"):
+        return False
+    return not _CONFIG_FOLDER.match(os.path.basename(os.path.dirname(entry.path)))
+
+
+def is_often_written(path: str) -> bool:
+    return bool(_OFTEN_WRITTEN.match(path))
+
+
+def has_output_name(name: str) -> bool:
+    return bool(_OUTPUT_FOLDER.match(name))
 
 
 def is_clutter(name: str) -> bool:

@@ -53,6 +53,9 @@ def _file_command(project: Path, module: str, path: str) -> list[str]:
         return [PYTHON, module]
     if os.access(project / path, os.X_OK):
         with open(project / path, "rb") as file:
-            if file.read(4).startswith(_BINARY_MARKS):
-                return [f"./{path}"]
+            first_line = file.readline(256)
+        if first_line.startswith(b"#!") and first_line.endswith(b"\r\n"):
+            raise UsageError(f"{module} has Windows line ends, which break #!. Save it with LF.")
+        if first_line.startswith(_BINARY_MARKS):
+            return [f"./{path}"]
     return ["/bin/bash", module]

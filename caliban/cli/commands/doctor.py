@@ -5,10 +5,9 @@ import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from caliban import home, settings
-from caliban.cli import choosing, grammar, job_views, phrases, terminal
+from caliban.cli import choosing, configuring, job_views, phrases, terminal
 from caliban.cli.json_output import print_list
 from caliban.cli.parsing import Invocation
 from caliban.errors import CalibanError
@@ -73,13 +72,8 @@ def _jobs() -> str:
         return phrases.counts(queries.counts(connection, unfinished)) or "none under way"
 
 
-def _gather() -> dict[str, Any]:
-    declared = (option for section in grammar.launch_sections().values() for option in section)
-    return settings.gather(declared, {}, Path.cwd())
-
-
 def _settings() -> str:
-    _gather()
+    configuring.gather({})
     paths = (Path(settings.PROJECT_FILE), home.path() / settings.USER_FILE)
     return ", ".join(phrases.path(path) for path in paths if path.exists()) or "no settings files"
 
@@ -87,7 +81,7 @@ def _settings() -> str:
 def _platform(name: str) -> str:
     kind = registry.load(name)
     try:
-        given = _gather()
+        given = configuring.gather({})
     except CalibanError:  # The settings have a check of their own.
         given = {option.name: option.fallback for option in kind.options}
     if given.get("platform", "local").lower() != name:

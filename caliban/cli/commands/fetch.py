@@ -23,6 +23,7 @@ def main(invocation: Invocation) -> int:
     if job.claimed is None:
         raise CalibanError(f"Job {job.id} has not started, so it has no outputs.")
     launch = launches.of(job)
+    launch.require_folder(job)
     # Fetched beside the target first, so that nothing of the user's is replaced unasked.
     beside = None if invocation["dry_run"] else nearest
     with tempfile.TemporaryDirectory(prefix=".caliban-fetch-", dir=beside) as scratch:

@@ -1,11 +1,9 @@
 """`caliban run`. A dry run must not pay for the history, so that is imported late."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
-from caliban import settings
-from caliban.cli import grammar, plan_views, terminal
+from caliban.cli import configuring, grammar, plan_views, terminal
 from caliban.cli.json_output import print_list
 from caliban.cli.parsing import Invocation
 from caliban.errors import UsageError
@@ -17,7 +15,8 @@ from caliban.sweep.points import Point
 
 def main(invocation: Invocation) -> int:
     given = gather_options(invocation)
-    plan = plan_sweep(given, invocation.operands[0], invocation.script_args, terminal.notice)
+    module, script_args = invocation.operands[0], invocation.script_args
+    plan = plan_sweep(given, invocation.flags, module, script_args, terminal.notice)
     if invocation["dry_run"]:
         plan_views.print_dry_run([(plan, _points_to_run(plan))], given["json"])
         return 0
@@ -35,8 +34,7 @@ def main(invocation: Invocation) -> int:
 def gather_options(invocation: Invocation) -> dict[str, Any]:
     """Settings for another platform are passed over, but its flags are refused."""
     sections = grammar.launch_sections()
-    declared = [option for section in sections.values() for option in section]
-    given = settings.gather(declared, invocation.flags, Path.cwd(), invocation["profile"])
+    given = configuring.gather(invocation.flags, invocation["profile"])
     honoured = (
         *invocation.command.options,
         *sections["sweep"],

@@ -43,7 +43,9 @@ def main(invocation: Invocation) -> int:
         "history": [{"status": str(status), "at": at} for status, at in changes],
         "log": log,
         "log_tail": log_view.last_lines(log, _TAIL_LINES),
-        "outputs": list(islice(_files(outputs), _MOST_OUTPUTS)) if outputs else None,
+        "outputs": None
+        if log_caveat or not outputs
+        else list(islice(_files(outputs), _MOST_OUTPUTS)),
     }
     if invocation["json"]:
         print_object(facts)

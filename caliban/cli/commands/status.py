@@ -8,8 +8,9 @@ from caliban.cli.parsing import Invocation
 from caliban.errors import UsageError
 from caliban.launch.launches import Launches
 from caliban.launch.reconcile import Findings, reconcile
-from caliban.states import UNFINISHED, JobStatus
+from caliban.states import FINAL, IN_FLIGHT, UNFINISHED, JobStatus
 from caliban.store import queries
+from caliban.store.history import Connection
 from caliban.store.records import Selection
 
 _RECENT_JOBS = 8
@@ -54,8 +55,10 @@ def _report(launches: Launches, listed: Selection, findings: Findings, max_jobs:
         listed = listed.newest()
     most = (_RECENT_JOBS if everything else _JOBS_OF_A_GROUP) if max_jobs is None else max_jobs
     with launches.history.read() as connection:
-        jobs = list(queries.job_records(connection, listed, most + 1 if most else None))
-        jobs, is_cut = jobs[-most:], 0 < most < len(jobs)
+        ids = queries.job_ids(connection, listed, most + 1 if most else None)
+        is_cut = max_jobs is None and len(ids) > most
+        ids = _most_telling(connection, listed, most) if is_cut else ids[-most:]
+        jobs = list(queries.job_records(connection, Selection(ids=ids)))
         xgroups = {job.xgroup_id for job in jobs}
         peers = []
         if len(xgroups) == 1:
@@ -79,7 +82,15 @@ def _report(launches: Launches, listed: Selection, findings: Findings, max_jobs:
     ]
     parts = [table(["GROUP", "JOBS", "STATES", "CREATED"], rows, whole=(1,), spare=1)]
     parts.append(job_views.jobs_table(jobs, findings, peers) if jobs else "No jobs match.")
-    if is_cut and max_jobs is None:
+    if is_cut:
         advice = "-g GROUP shows a group's, and " * everything + "--max_jobs 0 shows all"
-        parts.append(f"These are the newest {most} jobs; {advice}.")
+        parts.append(f"There are more jobs; {advice}.")
     return "\n\n".join(parts)
+
+
+def _most_telling(connection: Connection, listed: Selection, most: int) -> list[int]:
+    """Jobs in flight before the latest to end, and those before any that are queued."""
+    ids: list[int] = []
+    for states in (IN_FLIGHT, FINAL, [JobStatus.QUEUED]):
+        ids += queries.job_ids(connection, listed.having(states), most - len(ids))
+    return ids

@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 import signal
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +11,9 @@ from typing import Any
 
 from caliban import home, locks, options
 from caliban.errors import CalibanError, UsageError
+from caliban.image import options as image_options
+from caliban.image.engine import EngineError
+from caliban.image.recipe import WORKDIR
 from caliban.options import Option, Options
 from caliban.platform import job_options
 from caliban.platform.api import (
@@ -25,11 +27,11 @@ from caliban.platform.api import (
     Task,
     Unreachable,
 )
-from caliban.platform.local import gpus, orphans, probe, processes, verdict
+from caliban.platform.local import container_options, gpus, orphans, processes, runtimes, verdict
 from caliban.platform.local.journal import Journal
 from caliban.platform.local.keepers import Keepers
 from caliban.platform.local.order import Order
-from caliban.snapshot.program import PYTHON, Program, missing_program
+from caliban.snapshot.program import Program
 from caliban.snapshot.vault import Snapshot
 
 _LOG_PIECE = 2**20
@@ -57,10 +59,11 @@ class LocalBackend(Backend):
             "SHARE",
             0.25,
         ),
-        Option(
-            "in_place", "Run in the project folder itself; freeze the code only for the record."
-        ),
-        Option("runtime", "What runs the jobs here.", options.one_of("host"), "host", "host"),
+        job_options.IN_PLACE,
+        *container_options.LIMITS,
+        image_options.RUNTIME,
+        image_options.CLOUD_KEY,
+        *container_options.IMAGE,
     )
 
     def settle(self) -> Options:
@@ -76,7 +79,7 @@ class LocalBackend(Backend):
         if asked != 0 and self._pool.problem:
             effect = "GPUs that others use go unnoticed" if self._gpus else "jobs get no GPU slots"
             self.context.notify(f"{self._pool.problem.rstrip('.')}. So {effect}.")
-        return {}
+        return {"runtime": container_options.settle_runtime(self.context)}
 
     def capacity(self) -> int:
         if not self._gpus:
@@ -87,32 +90,29 @@ class LocalBackend(Backend):
         return len(self._pool.devices) // int(self._gpus)
 
     def describe(self) -> str:
-        where = "in the project folder" if self.context.options["in_place"] else "on this machine"
+        where = self._runtime.describe()
         if not self._gpus:
             return where
-        return f"{where}, {self._gpus:g} GPU each from {','.join(self._pool.devices.values())}"
+        pool = ",".join(self._pool.devices.values())
+        return f"{where}, {self._gpus:g} GPU each, taking turns at GPU {pool}"
+
+    def links_to_project(self) -> bool:
+        return not self.context.options["in_place"]
 
     def examine(self) -> str:
-        python = self._locate(PYTHON)
+        runtime = self._runtime.examine()
         if self._pool.problem:
             raise CalibanError(f"{self._pool.problem} Mend the driver, or run with --nogpu.")
-        return f"jobs use {python}; GPUs: {','.join(self._pool.devices.values()) or 'none'}"
+        return f"{runtime}; GPUs: {','.join(self._pool.devices.values()) or 'none'}"
 
     def prepare(
         self, snapshot: Snapshot, program: Program, recorded: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        if not self._python:
-            return {}
-        environ = {**self.context.environ, **self._env[0]}
-        try:
-            return probe.describe_python(self._python, snapshot, environ)
-        except CalibanError as error:
-            self.context.notify(f"{error}, so they are not recorded.")
-            return {}
+        return self._runtime.prepare(snapshot, recorded)
 
     def render(self, task: Task) -> dict[str, Any]:
-        first, *rest = task.program.command
-        return {"command": [self._locate(first), *rest, *task.args], **self._shared_spec}
+        command = self._runtime.command(task.program)
+        return {"command": [*command, *task.args], "first_arg": len(command), **self._shared_spec}
 
     def submit(self, jobs: Sequence[JobRef]) -> list[Outcome]:
         outcomes: list[Outcome] = []
@@ -129,6 +129,8 @@ class LocalBackend(Backend):
             return [self._observe(job) for job in jobs]
         except OSError as error:
             raise Unreachable(f"Cannot use the job's folder: {error}") from error
+        except EngineError as error:
+            raise Unreachable(str(error)) from error
 
     def stop(self, jobs: Sequence[JobRef]) -> None:
         for job in jobs:
@@ -140,11 +142,12 @@ class LocalBackend(Backend):
             facts = journal.read()
             if not facts or facts.get("closed"):
                 continue
-            if processes.is_alive(facts["keeper"]):
+            if processes.is_alive(facts["keeper"]) and locks.is_held(journal.path):
                 with suppress(ProcessLookupError):
                     os.kill(facts["keeper"][0], signal.SIGURG)
             else:
-                orphans.tend(journal, _order(job))
+                with suppress(EngineError):  # The next poll says so.
+                    orphans.tend(journal, _order(job))
 
     def read_log(
         self, job: JobRef, cursor: str | None, replica: str | None = None
@@ -182,7 +185,9 @@ class LocalBackend(Backend):
                 return  # A keeper has it already.
             try:
                 if not journal.read():
-                    self._keepers.hand_over(_order(job, self._job_environ(job)), lock)
+                    self._keepers.hand_over(
+                        _order(job, self._runtime.spawn(job, self._devices(job))), lock
+                    )
             finally:
                 os.close(lock)
         except OSError as error:
@@ -206,45 +211,17 @@ class LocalBackend(Backend):
             return verdict.judge(facts, _order(job), journal.log)
         return Observation(JobStatus.RUNNING, started=facts["started"])
 
-    def _job_environ(self, job: JobRef) -> dict[str, str]:
-        environ = {**self.context.environ, **job.spec["env"], **job.variables()}
-        environ["CALIBAN_OUTPUT_DIR"] = str(job.output_dir)
-        environ["PWD"] = _order(job).cwd
-        if not job.spec["in_place"] and (roots := job.environment.get("import_paths")):
-            frozen = [str(job.output_dir / root) for root in roots]
-            environ["PYTHONPATH"] = os.pathsep.join(
-                filter(None, [*frozen, environ.get("PYTHONPATH")])
-            )
+    def _devices(self, job: JobRef) -> list[str] | None:
         if job.spec["gpus"]:
-            if gpus.VISIBLE_DEVICES not in self.context.environ:
-                environ["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # As nvidia-smi numbers them.
-            devices = self._slots.claim(job.name, job.folder, job.spec["gpus"])
-            environ[gpus.VISIBLE_DEVICES] = ",".join(devices)
-        elif job.spec["gpus"] == 0:
-            environ[gpus.VISIBLE_DEVICES] = ""
-        return environ
-
-    def _locate(self, word: str) -> str:
-        found = self._python if word == PYTHON else word if "/" in word else self._which(word)
-        if found:
-            return found
-        if word == PYTHON:
-            raise UsageError("There is no python or python3 on the PATH. Activate an environment.")
-        raise missing_program(Path.cwd(), word)
-
-    def _which(self, word: str) -> str | None:
-        if word not in self._programs:
-            found = shutil.which(word, path=self.context.environ.get("PATH"))
-            self._programs[word] = found and os.path.abspath(found)
-        return self._programs[word]
+            return self._slots.claim(job.name, job.folder, job.spec["gpus"])
+        return None if job.spec["gpus"] is None else []
 
     @cached_property
-    def _programs(self) -> dict[str, str | None]:
-        return {}
-
-    @cached_property
-    def _python(self) -> str | None:
-        return self._which("python") or self._which("python3")
+    def _runtime(self) -> runtimes.Runtime:
+        runtime = container_options.settle_runtime(self.context)
+        context = self.context._replace(options={**self.context.options, "runtime": runtime})
+        kind = runtimes.Host if runtime == "host" else runtimes.Containers
+        return kind(context, bool(self._gpus))
 
     @cached_property
     def _env(self) -> tuple[dict[str, str], list[str]]:
@@ -266,6 +243,7 @@ class LocalBackend(Backend):
             "in_place": given["in_place"],
             "timeout": given["timeout"],
             "grace": given["grace"],
+            **self._runtime.request(),
         }
 
     @cached_property
@@ -289,16 +267,26 @@ class LocalBackend(Backend):
         return Keepers()
 
 
-def _order(job: JobRef, env: dict[str, str] | None = None) -> Order:
+def _order(job: JobRef, spawn: runtimes.Spawn | None = None) -> Order:
     spec = job.spec
+    own_code = "project" if spec["in_place"] else "copy"
+    command, env = spawn or ([], {})
+    mounts = spec.get("container", {}).get("mounts", ())
     return Order(
         name=job.name,
         command=spec["command"],
         folder=str(job.folder),
         output_dir=str(job.output_dir),
         snapshot=[str(part) for part in job.snapshot or ()],
-        in_place=spec["in_place"],
+        code="image" if "entrypoint" in job.environment else own_code,
         timeout=spec["timeout"],
         grace=spec["grace"],
-        env=env or {},
+        engine=job.environment.get("engine"),
+        mount_points=[
+            os.path.relpath(target, WORKDIR)
+            for source, target, _ in mounts
+            if target.startswith(WORKDIR + "/") and os.path.isdir(source)
+        ],
+        spawn=command,
+        env=env,
     )

@@ -4,6 +4,8 @@ The journal is lines of JSON that are only ever appended. Together they hold:
 
     keeper, started   written before anything is spawned; without them the job never ran
     process           the job's first process
+    engine            the engine that has its container, if it has one
+    client_returncode how that engine's client exited, which need not be how the job did
     error             why it could not start
     ending            "stop" or "timeout", once we have begun to end it
     returncode, ended, killed_for_memory

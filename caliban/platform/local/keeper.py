@@ -82,14 +82,19 @@ class _Charge:
         self._kill_at = math.inf
 
     def keep(self) -> None:
-        self._note(keeper=processes.identify(os.getpid()), started=time.time())
+        self._note(
+            keeper=processes.identify(os.getpid()), started=time.time(), engine=self._order.engine
+        )
         os.fsync(self._lock)  # Or a job that ran just before a power cut could run again.
         try:
             child = self._spawn()
         except (OSError, ValueError, CalibanError) as error:
-            self._note(error=_describe(error), ended=time.time())
+            self._note(error=_describe(error, self._order.cwd), ended=time.time())
         else:
-            if child:
+            if child and self._order.engine:
+                if not self._watch_container(child):
+                    return  # Whoever looks at the job next goes on from here.
+            elif child:
                 self._watch(child)
         with suppress(CalibanError):  # The code is gone, so none of it was copied.
             self._order.clear_workdir()
@@ -107,7 +112,7 @@ class _Charge:
         with open(self._journal.log, "ab") as log:
             fcntl.flock(log, fcntl.LOCK_EX)
             return subprocess.Popen(
-                order.command,
+                order.spawn,
                 cwd=order.cwd,
                 env=order.env,
                 stdin=subprocess.DEVNULL,
@@ -134,10 +139,44 @@ class _Charge:
             if now >= self._kill_at:
                 processes.send(self._processes(), signal.SIGKILL)
             nap = min(timeout_at - now, _LONGEST_NAP)
-            if select.select([self._alarm], [], [], _NAP_WHILE_ENDING if self._ending else nap)[0]:
-                os.read(self._alarm, 4096)
-            else:  # Keep the count fresh, so that only a recent kill is taken for this job's.
-                self._memory_kills = processes.memory_kills()
+            self._nap(_NAP_WHILE_ENDING if self._ending else nap)
+
+    def _watch_container(self, client: "subprocess.Popen[bytes]") -> bool:
+        """Return when the engine's client has gone, saying whether the container has too."""
+        from caliban.platform.local import containers
+
+        self._note(process=processes.identify(client.pid))
+        timeout_at = time.monotonic() + (self._order.timeout or math.inf)
+        while client.poll() is None:
+            nap = min(timeout_at - time.monotonic(), _LONGEST_NAP)
+            if nap <= 0 or self._journal.stop_deadline() is not None:
+                containers.end_if_due(self._journal, self._order, self._lock)
+                nap = _NAP_WHILE_ENDING
+            self._nap(nap)
+        self._note(
+            client_returncode=client.returncode, killed_for_memory=self._was_for_memory(client)
+        )
+        with suppress(ChildProcessError):  # Helpers that the engine left to us.
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+        # The usual case takes one call. It fails if the client said 0 only because it was cut off.
+        if client.returncode == 0 and containers.remove_if_ended(self._order):
+            self._note(returncode=0, ended=time.time())
+            return True
+        with suppress(CalibanError):
+            return containers.tend(self._journal, self._order, self._lock)
+        return False
+
+    def _nap(self, seconds: float) -> None:
+        if select.select([self._alarm], [], [], seconds)[0]:
+            os.read(self._alarm, 4096)
+        else:  # Keep the count fresh, so that only a recent kill is taken for this job's.
+            self._memory_kills = processes.memory_kills()
+
+    def _was_for_memory(self, child: "subprocess.Popen[bytes]") -> bool:
+        # A shell, or an engine's client, passes SIGKILL on as 137.
+        killed = child.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        return killed and processes.memory_kills() > self._memory_kills
 
     @property
     def _ending(self) -> bool:
@@ -168,16 +207,18 @@ class _Charge:
                 return True
             if pid == child.pid and child.returncode is None:
                 child.returncode = os.waitstatus_to_exitcode(status)
-                # A shell passes on its child's SIGKILL as 137.
-                killed = child.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
                 self._note(
                     returncode=child.returncode,
                     ended=time.time(),
-                    killed_for_memory=killed and processes.memory_kills() > self._memory_kills,
+                    killed_for_memory=self._was_for_memory(child),
                 )
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception, cwd: str) -> str:
+    if isinstance(error, FileNotFoundError) and os.path.isfile(
+        os.path.join(cwd, error.filename or "")
+    ):
+        return f"the interpreter that the first line of {error.filename} names does not exist"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     return str(error)

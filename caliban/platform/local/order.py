@@ -1,9 +1,11 @@
 """An order: all that it takes to run one job here, and to tidy up after it."""
 
 import json
+import os
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from caliban import files
 from caliban.snapshot.manifest import Manifest
@@ -17,9 +19,15 @@ class Order(NamedTuple):
     folder: str
     output_dir: str
     snapshot: list[str]  # Its vault, digest and project.
-    in_place: bool
+    # Where the job finds its code: a "copy" in its own folder, the "project", or its "image".
+    code: str
     timeout: float | None
     grace: float
+    # For a job in a container: the engine's name and address, and the folders to mount on.
+    engine: Sequence[Any] | None
+    mount_points: list[str]
+    # What the keeper spawns: `command` itself, or the engine's client.
+    spawn: list[str]
     env: dict[str, str]
 
     def encode(self) -> bytes:
@@ -31,20 +39,30 @@ class Order(NamedTuple):
 
     @property
     def cwd(self) -> str:
-        return self.snapshot[2] if self.in_place else self.output_dir
+        return self.snapshot[2] if self.code == "project" else self.output_dir
 
     def fill_workdir(self) -> None:
         Path(self.output_dir).mkdir(parents=True, exist_ok=True)
-        if not self.in_place:
+        if self.code == "copy":
             self._workdir().fill()
+            for path in self.mount_points:  # Or the engine would make them, as root.
+                if not os.path.lexists(point := Path(self.output_dir, path)):
+                    point.mkdir(parents=True)
 
     def clear_workdir(self) -> None:
-        if not self.in_place:
+        if self.code == "image":
+            from caliban.image import entry
+
+            entry.clear_code(Path(self.output_dir))
+        elif self.code == "copy":
+            for path in self.mount_points:
+                for folder in (Path(path), *Path(path).parents[:-1]):
+                    files.remove_if_empty(self.output_dir / folder)
             self._workdir().clear()
 
     def copy_outputs(self, target: Path) -> None:
         """Copy what the job has written so far."""
-        ours = set() if self.in_place else set(self._workdir().untouched())
+        ours = set(self._workdir().untouched()) if self.code == "copy" else set()
         files.copy_tree(Path(self.output_dir), target, leave_out=ours)
 
     def _workdir(self) -> Workdir:

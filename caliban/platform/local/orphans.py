@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from caliban import locks
 from caliban.errors import CalibanError
-from caliban.platform.local import journal, processes
+from caliban.image.engine import Engine
+from caliban.platform.local import containers, journal, processes
 from caliban.platform.local.journal import Facts, Journal
 from caliban.platform.local.order import Order
 
@@ -22,32 +23,38 @@ def is_running(book: Journal, name: str) -> bool:
     facts = book.read()
     if facts.get("closed") or not (in_charge or facts):
         return False
-    return (
-        in_charge
-        or locks.is_held(book.log)
-        or bool(processes.survivors(name, facts.get("process"), None))
-    )
+    if in_charge or locks.is_held(book.log):
+        return True
+    if facts.get("engine"):
+        return containers.is_running(Engine(*facts["engine"]), name)
+    return bool(processes.survivors(name, facts.get("process"), None))
 
 
 def tend(book: Journal, order: Order) -> None:
-    """End the job if it is due to end, and close its journal once nothing of it is left."""
+    """End the job if it is due to end, and close its journal once nothing of it is left.
+
+    Raises EngineError if its container cannot be asked about.
+    """
     lock = locks.acquire(book.path)
     if lock is None:
         return
     try:
-        facts = book.read()
-        log = book.log if locks.is_held(book.log) else None
-        left = processes.survivors(order.name, facts.get("process"), log)
-        if facts.get("closed"):
-            return
-        if left or log:
-            _end_if_due(book, order, facts, left, lock)
-        else:
+        step = containers.tend if order.engine else _tend_processes
+        if not book.read().get("closed") and step(book, order, lock):
             with suppress(CalibanError):
                 order.clear_workdir()
             journal.append(lock, closed=True)
     finally:
         os.close(lock)
+
+
+def _tend_processes(book: Journal, order: Order, lock: int) -> bool:
+    facts = book.read()
+    log = book.log if locks.is_held(book.log) else None
+    left = processes.survivors(order.name, facts.get("process"), log)
+    if left or log:
+        _end_if_due(book, order, facts, left, lock)
+    return not left and not log
 
 
 def _end_if_due(

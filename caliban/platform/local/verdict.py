@@ -1,5 +1,6 @@
 """What a job's journal means."""
 
+import re
 from pathlib import Path
 
 from caliban import files
@@ -8,8 +9,9 @@ from caliban.platform.api import JobStatus, Observation, Reason
 from caliban.platform.local.journal import Facts
 from caliban.platform.local.order import Order
 
+_INIT_FAILED = re.compile(rb"\[FATAL tini .*exec|ERROR \(catatonit.*exec")
 _LOST = (
-    "Its keeper was killed or the machine restarted, so how it ended is unknown. "
+    "Its keeper, its engine or the machine went down, so how it ended is unknown. "
     "Its log and outputs are kept; resubmit runs it again."
 )
 
@@ -43,7 +45,11 @@ def _ending(facts: Facts, order: Order, log: Path) -> tuple[JobStatus, Reason | 
         return JobStatus.SUCCEEDED, None, None
     if facts["killed_for_memory"]:
         return JobStatus.FAILED, Reason.OUT_OF_MEMORY, causes.out_of_memory("the kernel killed it")
-    project = None if order.in_place else Path(order.snapshot[2])
-    return JobStatus.FAILED, *causes.explain(
-        returncode, files.read_end(log, causes.LOG_END), project
-    )
+    log_end = files.read_end(log, causes.LOG_END)
+    if order.engine and _INIT_FAILED.match(log_end):
+        missing = (
+            f"the image cannot run {order.command[0]} ({log_end.decode(errors='replace').strip()})"
+        )
+        return JobStatus.FAILED, Reason.COULD_NOT_START, f"Could not start: {missing}"
+    project = Path(order.snapshot[2]) if order.code == "copy" else None
+    return JobStatus.FAILED, *causes.explain(returncode, log_end, project)

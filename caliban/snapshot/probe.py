@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import subprocess
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +12,7 @@ from caliban.errors import CalibanError
 from caliban.snapshot.vault import Snapshot
 
 # Runs in the user's interpreter, which may be old and has nothing of ours.
-_SCRIPT = """
+SCRIPT = """
 import sys
 del sys.path[:sys.path[0] == ""]
 import json, os
@@ -45,14 +47,14 @@ def describe_python(python: str, snapshot: Snapshot, environ: Mapping[str, str])
     """
     try:
         done = subprocess.run(
-            [python, "-c", _SCRIPT],
-            cwd=snapshot.project,
+            [python, "-c", SCRIPT],
+            cwd=snapshot.project if snapshot.project.is_dir() else "/",
             env={**environ, "PYTHONDONTWRITEBYTECODE": "1"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_TIMEOUT,
         )
-        answer = json.loads(done.stdout.strip().rpartition(b"\n")[2])
+        answer = _answer(done.stdout.decode(errors="replace"))
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         raise CalibanError(f"{python} did not list its packages") from error
     frozen = {".", *snapshot.manifest().folders}
@@ -63,3 +65,27 @@ def describe_python(python: str, snapshot: Snapshot, environ: Mapping[str, str])
         "packages": answer["packages"],
         "import_paths": [root for root in roots if root in frozen],
     }
+
+
+def read_packages(output: str) -> dict[str, Any]:
+    """From what SCRIPT printed elsewhere. Raises ValueError."""
+    return {key: value for key, value in _answer(output).items() if key != "roots"}
+
+
+def find_python(environ: Mapping[str, str]) -> str | None:
+    found = (shutil.which(name, path=environ.get("PATH")) for name in ("python", "python3"))
+    return next((os.path.abspath(path) for path in found if path), None)
+
+
+def python_version(environ: Mapping[str, str]) -> str:
+    """Such as 3.12. That of the user's Python, or of ours if they have none."""
+    python = find_python(environ) or sys.executable
+    script = "import sys; print('%d.%d' % sys.version_info[:2])"
+    done = subprocess.run([python, "-ISc", script], env=environ, capture_output=True, text=True)
+    if done.returncode:
+        raise CalibanError(f"{python} does not run. Mend it, or name a --base_image.")
+    return done.stdout.strip()
+
+
+def _answer(output: str) -> dict[str, Any]:
+    return dict(json.loads(output.strip().rpartition("\n")[2]))
