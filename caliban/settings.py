@@ -41,7 +41,7 @@ def overlay(known: Mapping[str, Option], weaker: Options, stronger: Options) -> 
         option = known[name]
         values[name] = [*values[name], *value] if option.accumulates else value
         for rival in option.rivals:
-            if value is not False and rival not in stronger:
+            if value is not False and rival not in stronger and rival in known:
                 values[rival] = known[rival].fallback
     return values
 

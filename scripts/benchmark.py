@@ -7,6 +7,7 @@ Run it with the Python that Caliban is installed in, on an otherwise idle machin
 import argparse
 import json
 import os
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -125,13 +126,44 @@ def containers(bench: Bench) -> None:
     bench.compare({"xargs docker run": ["xargs", "-P2", "-n1", *job], "caliban run": sweep}, 3, 50)
 
 
+def cluster(bench: Bench) -> None:
+    """500 jobs on a control plane (needs the test bed), which a quota keeps from making pods"""
+    namespaces = [f"bench-{os.urandom(4).hex()}" for _ in range(2)]
+    for name in namespaces:
+        bench.measure("kubectl", "create", "namespace", name)
+        bench.measure("kubectl", "create", "quota", "none", "--hard=pods=0", f"--namespace={name}")
+    run = [
+        CALIBAN,
+        "run",
+        "--platform=kubernetes",
+        *bench.config(n=500),
+        f"--image_tag={from_testbed('TESTBED_BASE_IMAGE')}",
+    ]
+    try:
+        bench.measure(*run, f"--namespace={namespaces[0]}", "--export=../job.json", "noop.py")
+        create = ["kubectl", "create", *(f"--filename=../job_{n}.json" for n in range(500))]
+        # This ends when the supervisor, having submitted them all, lets go of its seat.
+        until_submitted = (
+            f"{shlex.join(run)} --namespace={namespaces[1]} --detach noop.py; "
+            + "flock $CALIBAN_HOME/launches/*/*/*.lock true"
+        )
+        bench.compare({"kubectl create": create, "caliban run": ["sh", "-c", until_submitted]}, 1)
+        get = ["kubectl", "get", "jobs", "--output=json", f"--namespace={namespaces[1]}"]
+        bench.compare({"kubectl get jobs": get, "caliban status": [CALIBAN, "status"]}, rounds=5)
+        assert sum(job["status"] == "SUBMITTED" for job in bench.json("status")) == 500
+    finally:
+        bench.measure("kubectl", "delete", "namespace", *namespaces)
+
+
 def from_testbed(variable: str) -> str:
     return os.environ.get(variable) or sys.exit(
         'Start the test bed; then eval "$(scripts/testbed env)".'
     )
 
 
-BENCHMARKS = {function.__name__: function for function in (jobs, startup, dry_run, containers)}
+BENCHMARKS = {
+    function.__name__: function for function in (jobs, startup, dry_run, containers, cluster)
+}
 
 
 def main() -> None:

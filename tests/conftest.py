@@ -41,7 +41,19 @@ def pytest_runtest_makereport(item):
 def sealed(request, tmp_path, monkeypatch):
     """No test sees the developer's history, settings, credentials, services or GPUs."""
     for name in list(os.environ):
-        if name.startswith(("CALIBAN_", "GIT_", "PYTHON", "GOOGLE_", "MLFLOW_", "NO_COLOR")):
+        if name.startswith(
+            (
+                "CALIBAN_",
+                "GIT_",
+                "PYTHON",
+                "GOOGLE_",
+                "MLFLOW_",
+                "NO_COLOR",
+                "PROJECT_ID",
+                "REGION",
+                "KUBERNETES_",
+            )
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("CALIBAN_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -77,3 +89,23 @@ def lab(new_lab, empty_history):
     new_lab.home.mkdir(mode=0o700)
     shutil.copy(empty_history, new_lab.home)
     return new_lab
+
+
+@pytest.fixture
+def google(tmp_path, monkeypatch):
+    from tests.google_cloud.server import GoogleCloud
+
+    cloud = GoogleCloud(tmp_path / "google")
+    for name, value in cloud.environ.items():
+        monkeypatch.setenv(name, value)
+    yield cloud
+    cloud.close()
+
+
+@pytest.fixture
+def cluster():
+    """A namespace of its own on the test bed's cluster, with the claims `data` and `outputs`."""
+    from tests.cluster import Cluster
+
+    with Cluster() as namespace:
+        yield namespace

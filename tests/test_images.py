@@ -81,12 +81,13 @@ def test_setup_py_with_extras_gives_the_frozen_package_and_its_command(lab):
         from setuptools import find_packages, setup
         setup(name="mine", version="1", long_description=open("README.md").read(),
               package_dir={"": "src"}, packages=find_packages("src"),
-              extras_require={"more": ["tiny"]},
+              extras_require={"more": ["tiny"]}, scripts=["bin/tool"],
               entry_points={"console_scripts": ["go=mine.go:go"]})
         """,
     )
     lab.write("README.md")
     lab.write("src/mine/__init__.py")
+    lab.write("bin/tool", "#!/bin/sh")  # The build cannot know that it needs this.
     lab.write("src/mine/go.py", f"def go(): {REPORT}")
     lab.write("requirements.txt", "./wheels/tiny-1.0-py3-none-any.whl\n-e .[more]")
     assert "tiny 1.0" in run(lab, "--extras", "more", module="go").stdout
@@ -197,7 +198,7 @@ def test_build_pushes_once_by_digest_and_no_layer_holds_a_key(lab, engine):
     first = lab.caliban(*words, "--registry", registry, "job.py")
     image = first.stdout.strip()
     assert image.startswith(f"{registry}/project@sha256:")
-    assert "Not in the image: scratch." in first.stderr
+    assert "Not in the image: scratch. -d" in first.stderr
     again = lab.caliban(*words, "--registry", registry, "job.py")
     assert (again.stdout, "Building" in again.stderr, "Pushing" in again.stderr) == (
         first.stdout,

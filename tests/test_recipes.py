@@ -58,6 +58,13 @@ def test_default_mode_chooses_among_the_apt_packages(lab):
         ({}, ["-d", "../elsewhere"], "inside the project"),
         ({}, ["--dockerfile", "Missing"], "no such file"),
         ({"pyproject.toml": "[project"}, [], "not valid TOML"),
+        ({"pyproject.toml": "project = 3"}, [], "must be tables"),
+        ({"pyproject.toml": "[project]\ndependencies = 'six'"}, [], "must be a list"),
+        (
+            {"pyproject.toml": "[tool.poetry]\npackage-mode=false\ndependencies.a='1'"},
+            [],
+            "poetry export",
+        ),
         ({"requirements.txt": "-r ../shared.txt"}, [], "outside the project"),
         ({".dockerignore": "*.py"}, [], "leaves job.py out"),
     ],
@@ -86,6 +93,13 @@ def test_the_host_refuses_a_flag_for_containers(lab, flag):
 def test_run_args_are_split_as_a_shell_would(lab):
     (job,) = lab.plan("--docker_run_args", "-v a:b -e 'X=two words'", "job.py")
     assert job["spec"]["container"]["run_args"] == ["-v", "a:b", "-e", "X=two words"]
+
+
+@pytest.mark.parametrize(
+    "flag", ["--docker_run_args=--name=x", "--docker_run_args=-itd", "--mount=.:."]
+)
+def test_what_would_put_a_container_out_of_reach_is_refused(lab, flag):
+    assert flag.partition("=")[0] in lab.call("run", flag, "job.py", code=2).stderr
 
 
 def test_a_container_with_no_engine_is_an_error_that_names_the_host(lab):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from caliban.cli import configuring, terminal
 from caliban.cli.parsing import Invocation
-from caliban.errors import UsageError
 from caliban.image.engine import ENGINES, default_engine
 from caliban.image.workshop import Workshop
 from caliban.launch import legacy
@@ -22,8 +21,6 @@ class Project:
         given = configuring.gather(invocation.flags, invocation["profile"])
         given.update(legacy.honour(given, os.environ, terminal.notice))
         if given["runtime"] not in ENGINES:
-            if "runtime" in invocation.flags:
-                raise UsageError(f"{invocation.command.name} needs --runtime docker or podman.")
             given["runtime"] = default_engine(os.environ)
         self.given = given
         self.folder = Path.cwd()
@@ -38,7 +35,7 @@ class Project:
         from caliban.launch import start
         from caliban.store.history import History
 
-        self.workshop.check_engine("Start it, or choose another with --runtime.")
+        self.workshop.check_engine("choose another with --runtime.")
         vault = start.open_vault(History.open(), self.given["work_dir"])
         with vault.open():
             yield Snapshot(vault.root, vault.freeze(self.survey).digest(), self.folder)

@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from caliban.cli import job_views, summary, terminal
+from caliban.cli import job_views, phrases, summary, terminal
 from caliban.cli.main import INTERRUPTED
 from caliban.cli.progress import Display
 from caliban.cli.signals import Signals
@@ -13,6 +13,7 @@ from caliban.launch.launches import Launch, Launches
 from caliban.launch.reconcile import Findings
 from caliban.launch.watch import Progress, Watch
 from caliban.options import Options
+from caliban.states import UNSUCCESSFUL, JobStatus
 from caliban.store.records import Selection
 
 
@@ -23,7 +24,10 @@ def follow(
     signals: Signals,
     last_event: int,
 ) -> int:
-    """`given` has `detach`, `stop_on_exit` and `json`. Returns the exit code."""
+    """`given` has `detach`, `stop_on_exit`, `json` and perhaps `until_submitted`.
+
+    Returns the exit code.
+    """
     selection = Selection(launches=[launch.record.id for launch in followed if launch.record])
     watch = Watch(launches, selection, last_event)
     if given["detach"] and not signals.received:
@@ -53,6 +57,13 @@ class _Follower:
             progress, detached = self._follow()
         finally:
             self._display.close()
+        if (
+            progress.unfinished
+            and not detached
+            and not self._stopping
+            and self._are_submitted(progress)
+        ):
+            return self._leave_submitted(progress)
         if detached:
             terminal.notice(f"Detached. {summary.how_to_return(self._followed)}")
         else:
@@ -70,12 +81,29 @@ class _Follower:
             self._display.show(progress)
             if not progress.unfinished or progress.stuck:
                 return progress, False
+            if not self._stopping and self._are_submitted(progress):
+                return progress, False
             if self._stopping and progress.findings.unreachable:
                 self._display.say("The stop is recorded. The next look at these jobs finishes it.")
                 return progress, False
-            self._signals.sleep(0.1 if self._stopping else self._watch.pause)
+            self._signals.sleep(self._watch.pause)
             if self._signals.received and not self._stays_after(self._signals.received.popleft()):
                 return progress, True
+
+    def _are_submitted(self, progress: Progress) -> bool:
+        """For commands that wait only for that: all of them, or as many as `--parallel` lets be."""
+        counts, record = progress.counts, self._followed[0].record
+        if not self._given.get("until_submitted") or JobStatus.SUBMITTING in counts:
+            return False
+        queued = counts.get(JobStatus.QUEUED, 0)
+        return not queued or progress.unfinished - queued == (record and record.parallel)
+
+    def _leave_submitted(self, progress: Progress) -> int:
+        if self._given["json"]:
+            job_views.print_json(self._watch.launches, self._watch.selection, progress.findings)
+        else:
+            print(f"{phrases.counts(progress.counts)}. {summary.how_to_return(self._followed)}")
+        return 1 if progress.counts.keys() & set(UNSUCCESSFUL) else 0
 
     def _stays_after(self, number: int) -> bool:
         if self._stopping:

@@ -1,6 +1,7 @@
 """Every command, with its flags. This loads for `--help`, so it imports nothing heavy."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from caliban import options
@@ -18,6 +19,7 @@ class Command(NamedTuple):
     # Flags that Google's Caliban had here. Only these may be shortened.
     caliban_flags: str = ""
     more_options: Callable[[], Sections] = dict
+    module: str = ""  # In `commands`, if it is not named after the command.
 
     def sections(self) -> Sections:
         return {"flags": self.options, **self.more_options()}
@@ -26,8 +28,8 @@ class Command(NamedTuple):
         return {o.name: o for section in self.sections().values() for o in section if o.is_flag}
 
 
-def launch_sections() -> Sections:
-    """The options of a launch, which are also the settings."""
+def launch_sections(*only: str) -> Sections:
+    """The options of a launch, which are also the settings. `only` names platforms."""
     from caliban.launch.options import RUNNING, SWEEP
     from caliban.platform import registry
 
@@ -35,7 +37,8 @@ def launch_sections() -> Sections:
     listed = {option.name for section in sections.values() for option in section}
     platforms: dict[str, list[str]] = {}
     declared: dict[str, Option] = {}
-    for platform, backend in registry.working().items():
+    backends = {name: registry.load(name) for name in only} or registry.working()
+    for platform, backend in backends.items():
         for option in backend.options:
             declared.setdefault(option.name, option)
             platforms.setdefault(option.name, []).append(platform)
@@ -50,9 +53,10 @@ def launch_sections() -> Sections:
 def _resubmit_sections() -> Sections:
     from caliban.image.options import CLOUD_KEY
     from caliban.launch.options import PARALLEL, RETRIES
+    from caliban.platform.google.options import PROJECT_ID
     from caliban.platform.job_options import CPUS, ENV, IN_PLACE, MEMORY, TIMEOUT
 
-    changeable = (PARALLEL, RETRIES, TIMEOUT, ENV, CPUS, MEMORY, IN_PLACE, CLOUD_KEY)
+    changeable = (PARALLEL, RETRIES, TIMEOUT, ENV, CPUS, MEMORY, IN_PLACE, CLOUD_KEY, PROJECT_ID)
     return {"in place of the recorded values": changeable}
 
 
@@ -60,7 +64,8 @@ def _build_sections() -> Sections:
     from caliban.image import options as image
     from caliban.platform.job_options import NOGPU
 
-    return {"the image": (image.RUNTIME, NOGPU, image.CLOUD_KEY, *image.BUILDING)}
+    nogpu = NOGPU._replace(help="Build the image for CPUs, where the settings tell the two apart.")
+    return {"the image": (image.ENGINE, nogpu, image.CLOUD_KEY, *image.BUILDING)}
 
 
 def _shell_sections() -> Sections:
@@ -69,9 +74,25 @@ def _shell_sections() -> Sections:
     from caliban.platform.local.container_options import IMAGE_ID, LIMITS, MOUNT, RUN_ARGS
 
     return {
-        "the image": (image.RUNTIME, *image.ENVIRONMENT, IMAGE_ID),
+        "the image": (image.ENGINE, *image.ENVIRONMENT, IMAGE_ID),
         "the container": (NOGPU, ENV, *LIMITS, image.CLOUD_KEY, MOUNT, RUN_ARGS),
     }
+
+
+def _cluster(name: str, summary: str, *own: Option, operands: str = "") -> Command:
+    def where() -> Sections:
+        from caliban.image.options import CLOUD_KEY
+        from caliban.platform.google import options as google
+        from caliban.platform.kubernetes.options import CONTEXT, DASHBOARD_URL, NAMESPACE
+
+        gke = {"on GKE": (google.PROJECT_ID, CLOUD_KEY, google.CLUSTER_NAME, google.ZONE)}
+        anywhere = {"on any cluster": (CONTEXT, NAMESPACE, DASHBOARD_URL)}
+        return {**gke, **anywhere} if name.startswith(("job", "pod")) else {**gke}
+
+    theirs = "project_id cloud_key cluster_name zone dry_run release_channel single_zone"
+    return Command(
+        f"cluster {name}", summary, operands, (*own, JSON, PROFILE), theirs, where, "cluster"
+    )
 
 
 def _port(typed: str) -> int:
@@ -103,6 +124,10 @@ STOP_ON_EXIT = Option(
 PROFILE = Option("profile", "Use this profile of settings.", options.text, "NAME")
 BARE = Option("bare", "Do not mount your home folder.")
 _IMAGE_FLAGS = "nogpu cloud_key extras no_cache"
+_SUBMIT_FLAGS = (
+    "dir experiment_config dry_run xgroup nogpu cloud_key extras project_id image_tag gpu_spec "
+    "tpu_spec force name label"
+)
 _CHANGING = (XGROUP, DRY_RUN, YES, JSON)
 
 COMMANDS = {
@@ -140,6 +165,8 @@ COMMANDS = {
                 Option("follow", "Keep printing until the job ends.", short="-f"),
                 Option("tail", "Start N lines from the end.", options.count, "N", short="-n"),
                 Option("raw", "Print the bytes as they were written."),
+                Option("replica", "That of this replica (the lead's).", options.text, "NAME"),
+                Option("all_replicas", "Those of all replicas, each line after its name."),
             ),
         ),
         Command("fetch", "Copy a job's outputs here.", "JOB [DIR]", (DRY_RUN, YES, JSON)),
@@ -227,6 +254,51 @@ COMMANDS = {
             f"{_IMAGE_FLAGS} docker_run_args port jupyter_version lab bare",
             _shell_sections,
         ),
+        Command(
+            "cloud",
+            "Submit a sweep to Vertex AI, with one GPU for each job.",
+            "MODULE [-- ARGS]",
+            (DRY_RUN, JSON, PROFILE),
+            f"{_SUBMIT_FLAGS} no_cache region machine_type",
+            partial(launch_sections, "vertex", "caip"),
+            "submit",
+        ),
+        Command(
+            "cluster job submit",
+            "Submit a sweep to GKE, with one GPU on a spot machine for each job.",
+            "MODULE [-- ARGS]",
+            (DRY_RUN, JSON, PROFILE),
+            f"{_SUBMIT_FLAGS} cluster_name min_cpu min_mem tpu_driver nonpreemptible "
+            "nonpreemptible_tpu export",
+            partial(launch_sections, "gke"),
+            "submit",
+        ),
+        _cluster(
+            "job submit_file",
+            "Create the job in a manifest, and record nothing.",
+            DRY_RUN,
+            operands="FILE",
+        ),
+        _cluster("job ls", "List a cluster's training jobs, whoever made them."),
+        _cluster("pod ls", "List a cluster's pods."),
+        _cluster("node_pool ls", "List a GKE cluster's node pools."),
+        _cluster("ls", "List the project's GKE clusters."),
+        _cluster(
+            "create",
+            "Create a GKE cluster, Autopilot by default.",
+            DRY_RUN,
+            YES,
+            Option("standard", "Make a Standard cluster that adds nodes as jobs need them."),
+            Option("single_zone", "Make it Standard, with its nodes in the one zone."),
+            Option(
+                "release_channel",
+                "How soon it gets new versions (REGULAR).",
+                options.one_of("REGULAR", "RAPID", "STABLE", "UNSPECIFIED"),
+                "NAME",
+                "REGULAR",
+            ),
+        ),
+        _cluster("delete", "Delete a GKE cluster.", DRY_RUN, YES),
         Command("doctor", "Check the set-up.", "", (JSON,)),
     )
 }

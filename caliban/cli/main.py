@@ -24,20 +24,26 @@ def main() -> int:
 
 
 def _dispatch(words: list[str]) -> int:
-    position = next((i for i, word in enumerate(words) if word in COMMANDS), None)
+    first_words = {name.split()[0] for name in COMMANDS}
+    start = next((i for i, word in enumerate(words) if word in first_words), None)
     # Logging flags may stand before the command, as they could in Google's Caliban.
-    if position is not None and (position == 0 or words[0].startswith("-") or words[0] == "help"):
-        name = words.pop(position)
-        words = ["--help"] if position and words[0] == "help" else words
-        module = f"caliban.cli.commands.{name}"
-        return run_command(COMMANDS[name], f"caliban {name}", words, module)
+    if start is not None and (start == 0 or words[0].startswith("-") or words[0] == "help"):
+        for name, command in COMMANDS.items():
+            end = start + len(name.split())
+            if words[start:end] == name.split():
+                rest = ["--help"] if words[0] == "help" else words[:start] + words[end:]
+                module = f"caliban.cli.commands.{command.module or name}"
+                return run_command(command, f"caliban {name}", rest, module)
+        wants_help = bool({"help", "-h", "--help", "--helpfull"} & set(words))
+        print(usage.family(words[start]), end="", file=sys.stdout if wants_help else sys.stderr)
+        return 0 if wants_help else UsageError.exit_code
     if words[:1] == ["--version"]:
         print(f"caliban {caliban.__version__}")
         return 0
     if not words or words[0] in ("-h", "--help", "--helpfull", "help"):
         print(usage.overview(), end="", file=sys.stdout if words else sys.stderr)
         return 0 if words else UsageError.exit_code
-    advice = suggest(words[0], COMMANDS) or " See caliban --help."
+    advice = suggest(words[0], first_words) or " See caliban --help."
     raise UsageError(f"There is no command {words[0]!r}.{advice}")
 
 

@@ -6,7 +6,9 @@ from caliban.cli.grammar import COMMANDS, Command
 
 
 def overview() -> str:
-    commands = "\n".join(f"  {c.name:<10}{c.summary}" for c in COMMANDS.values())
+    commands = "\n".join(
+        f"  {c.name:<10}{c.summary}" for c in COMMANDS.values() if " " not in c.name
+    )
     return f"""\
 usage: caliban COMMAND [flags] ...
 
@@ -14,6 +16,7 @@ Run sweeps of unmodified training scripts, and keep the history of every job.
 
 commands:
 {commands}
+  cluster   Submit to GKE, and look after clusters.
 
 examples:
   caliban run --sweep lr=0.1,0.01 --parallel 2 train.py -- --epochs 5
@@ -21,6 +24,12 @@ examples:
 
 Each command has its own --help. --version prints the version.
 """
+
+
+def family(first_word: str) -> str:
+    members = (c for c in COMMANDS.values() if c.name.startswith(first_word))
+    listed = "".join(f"  {c.name.partition(' ')[2]:<17}{c.summary}\n" for c in members)
+    return f"usage: caliban {first_word} COMMAND [flags] ...\n\ncommands:\n{listed}"
 
 
 def help_for(command: Command, program: str) -> str:
@@ -40,9 +49,15 @@ def complete() -> None:
     import argcomplete
 
     parser = argparse.ArgumentParser("caliban")
-    commands = parser.add_subparsers()
+    families = {"": parser.add_subparsers()}
     for command in COMMANDS.values():
-        subparser = commands.add_parser(command.name, help=command.summary)
+        *family_words, last = command.name.split()
+        prefix = ""
+        for word in family_words:
+            if prefix + word not in families:
+                families[prefix + word] = families[prefix].add_parser(word).add_subparsers()
+            prefix += word
+        subparser = families[prefix].add_parser(last, help=command.summary)
         subparser.add_argument("operands", nargs="*")
         _add_options(subparser, command)
     argcomplete.autocomplete(parser)

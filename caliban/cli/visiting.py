@@ -30,7 +30,7 @@ def visit(
     job_options.split_env(given, os.environ)
     if image := given["image_id"]:
         image_options.refuse_with("--image_id", image_options.ENVIRONMENT, invocation.flags)
-        project.workshop.check_engine("Start it, or choose another with --runtime.")
+        project.workshop.check_engine("choose another with --runtime.")
     else:
         with project.frozen() as snapshot:
             image = project.workshop.make(snapshot, more=steps)["image"]

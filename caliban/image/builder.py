@@ -21,11 +21,14 @@ from caliban.errors import CalibanError
 from caliban.image import sources
 from caliban.image.engine import ENGINES, Engine, EngineError
 from caliban.image.recipe import Layer
+from caliban.image.sources import Files
 from caliban.snapshot import probe
 from caliban.snapshot.vault import Vault
 
 REMOTE_PLATFORM = "linux/amd64"
-_LAST_LINES = 25
+_LAST_LINES = 30
+_REPEATED = re.compile(r"------$|[0-9]+\.[0-9]+ | > \[")  # BuildKit's summary of a failed step.
+_UNKNOWN_EXTRA = re.compile(r"does not provide the extra ('(?![cg]pu').*')")
 _RUN_STEP = re.compile(
     r"(?:#\d+ \[.*?\d+/\d+\]|STEP \d+/\d+:|Step \d+/\d+ :) RUN (?:\S+=\S* )*(.*)"
 )
@@ -50,6 +53,8 @@ class Builder:
         self._notes = vault.root / "images" / engine.name
         self._repository = repository(vault)
         self._notify = notify
+        self._log = self._notes / "last-build.log"
+        self._last_step = ""
         self._platform = platform
         self._for_platform = ["--platform", platform] if platform else []
 
@@ -126,28 +131,49 @@ class Builder:
 
     def _build(self, layer: Layer, text: str, tag: str, no_cache: bool) -> None:
         self._notify(f"Building an image with {layer.title}.")
-        with tempfile.TemporaryDirectory(prefix="build-", dir=self._notes) as folder:
-            dockerfile, context = Path(folder, "Dockerfile"), Path(folder, "context")
+        flags = [*self._for_platform, "--force-rm", "--tag", tag]
+        said = self._attempt(text, layer.files, flags + ["--no-cache"] * no_cache)
+        if said and layer.fallback and "--use-pep517" in self._last_step:
+            self._notify("The project does not install without its code. Trying again with that.")
+            said = self._attempt(text, layer.fallback, flags)
+        if said:
+            head = f"The build failed. {self._engine.name} said, at the end of {self._log}:"
+            raise CalibanError("\n".join([head, *(f"  | {line}" for line in said)]))
+
+    def _attempt(self, text: str, context: Files, flags: Sequence[str]) -> list[str]:
+        """The engine's last lines, if it fails."""
+        said: deque[str] = deque(maxlen=_LAST_LINES)
+        with tempfile.TemporaryDirectory(prefix="build-", dir=self._notes) as scratch:
+            dockerfile, folder = Path(scratch, "Dockerfile"), Path(scratch, "context")
             dockerfile.write_text(text + "\n", encoding="utf-8")
-            context.mkdir()
-            sources.stage(layer.files, context)
-            flags = [*self._for_platform, *["--no-cache"] * no_cache, "--force-rm", "--tag", tag]
-            said: deque[str] = deque(maxlen=_LAST_LINES)
-            with subprocess.Popen(
-                [self._engine.name, "build", *flags, "--file", dockerfile, context],
-                env=self._engine.environ() | {"BUILDKIT_PROGRESS": "plain"},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-            ) as build:
+            folder.mkdir()
+            sources.stage(context, folder)
+            with (
+                open(self._log, "w", encoding="utf-8") as log,
+                subprocess.Popen(
+                    [self._engine.name, "build", *flags, "--file", dockerfile, folder],
+                    env=self._engine.environ() | {"BUILDKIT_PROGRESS": "plain"},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    encoding="utf-8",
+                    errors="replace",
+                ) as build,
+            ):
                 for line in filter(None, map(str.rstrip, build.stdout or ())):
-                    said.append(f"  | {line}")
-                    if (step := _RUN_STEP.match(line)) and "install" in line:
-                        self._notify(f"  {step[1].partition(' && find ')[0][:76]}")
-        if build.returncode:
-            raise CalibanError("\n".join([f"The build failed. {self._engine.name} said:", *said]))
+                    log.write(line + "\n")
+                    self._report(line)
+                    if not _REPEATED.match(line):
+                        said.append(line)
+        return [*said] or ["nothing"] if build.returncode else []
+
+    def _report(self, line: str) -> None:
+        if step := _RUN_STEP.match(line):
+            self._last_step = step[1].partition(" && find ")[0]
+            if "install" in self._last_step:
+                self._notify(f"  {self._last_step[:76]}")
+        elif unknown := _UNKNOWN_EXTRA.search(line):
+            self._notify(f"The project has no extra {unknown[1]}, so none was installed.")
 
 
 def engines_used(vault: Vault) -> list[str]:

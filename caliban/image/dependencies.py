@@ -12,6 +12,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from caliban.errors import UsageError, suggest
+from caliban.image import dockerignore
 from caliban.image.sources import File, Files, Sources, written
 
 CONDA_FILES = ("environment.yml", "environment.yaml")
@@ -36,6 +37,7 @@ class Step(NamedTuple):
     files: Files = _NO_FILES
     # Files that must be there, but whose content cannot change what is installed.
     incidental: Files = _NO_FILES
+    fallback: Files = _NO_FILES  # More of those, to try again with if the step fails.
     afterwards: Sequence[str] = ()  # Further instructions.
 
 
@@ -62,8 +64,8 @@ def conda(sources: Sources) -> Iterator[Step]:
             "conda",
             create,
             {**requirements.files, name: written(text)},
-            _skeleton(sources) if requirements.wants_project else {},
-            [f"ENV PATH={_CONDA_PREFIX}/bin:$PATH CONDA_PREFIX={_CONDA_PREFIX}"],
+            requirements.editable | (_skeleton(sources) if requirements.wants_project else {}),
+            afterwards=[f"ENV PATH={_CONDA_PREFIX}/bin:$PATH CONDA_PREFIX={_CONDA_PREFIX}"],
         )
         return
 
@@ -73,15 +75,26 @@ def python(sources: Sources, extras: Sequence[str], mode: str) -> Iterator[Step]
     requirements.read("requirements.txt")
     if "requirements.txt" in requirements.files:
         # It goes first, since it often says where the project's own dependencies come from.
-        yield Step("requirements", f"{PIP} -r requirements.txt", requirements.files)
+        command = f"{PIP} -r requirements.txt"
+        yield Step("requirements", command, requirements.files, requirements.editable)
     yield from _project(sources, [*extras, *requirements.extras], mode, requirements.wants_project)
 
 
 def _project(sources: Sources, extras: list[str], mode: str, wanted: bool) -> Iterator[Step]:
     pyproject = _toml(sources, "pyproject.toml")
-    project, has_setup = pyproject.get("project", {}), sources.text("setup.py") is not None
+    project, has_setup = _project_table(pyproject), sources.text("setup.py") is not None
     is_dynamic = any("dependencies" in field for field in project.get("dynamic", ()))
     is_package = wanted or has_setup or is_dynamic or "build-system" in pyproject
+    if _poetry(pyproject).get("package-mode") is False:
+        is_package = False
+        if (
+            not project
+            and _poetry(pyproject).get("dependencies")
+            and not sources.text("requirements.txt")
+        ):
+            raise UsageError(
+                "Only Poetry can read these dependencies. Run: poetry export -o requirements.txt"
+            )
     optional = project.get("optional-dependencies", {})
     if not is_package or (project and not is_dynamic):
         for extra in set(extras) - optional.keys():
@@ -103,7 +116,28 @@ def _project(sources: Sources, extras: list[str], mode: str, wanted: bool) -> It
         version = "SETUPTOOLS_SCM_PRETEND_VERSION=0"  # There is no .git to read one from.
         declared = {p: f for p, f in sources.frozen.items() if _PROJECT_FILES.fullmatch(p)}
         command = f"{version} {PIP} --use-pep517 {target}"
-        yield Step("project", command, declared, _skeleton(sources))
+        ignores = dockerignore.matcher(sources.text(dockerignore.NAME))
+        whole = {path: file for path, file in sources.frozen.items() if not ignores(path)}
+        yield Step("project", command, declared, _skeleton(sources), whole)
+
+
+def _project_table(pyproject: dict[str, Any]) -> dict[str, Any]:
+    project = pyproject.get("project", {})
+    optional = project.get("optional-dependencies", {}) if isinstance(project, dict) else None
+    if not isinstance(optional, dict):
+        raise UsageError("pyproject.toml: project and its optional-dependencies must be tables.")
+    lists = {key: project.get(key, []) for key in ("dependencies", "dynamic")} | optional
+    for key, items in lists.items():
+        if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+            raise UsageError(f'pyproject.toml: {key} must be a list of texts, such as ["numpy"].')
+    return dict(project)
+
+
+def _poetry(pyproject: dict[str, Any]) -> dict[str, Any]:
+    tools = pyproject.get("tool")
+    return (
+        table if isinstance(tools, dict) and isinstance(table := tools.get("poetry"), dict) else {}
+    )
 
 
 def _locked(sources: Sources, lock: dict[str, Any], extras: Sequence[str]) -> Step:
@@ -152,6 +186,7 @@ class _Requirements:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self.files: dict[str, File] = {}
+        self.editable: dict[str, File] = {}  # Code that jobs import from their own copies.
         self.wants_project = False
         self.extras: list[str] = []
 
@@ -174,5 +209,9 @@ class _Requirements:
         if (include := _INCLUDE.match(line)) and "://" not in line:
             self.read(posixpath.normpath(posixpath.join(folder, include[1])))
         elif (named := _PATH.match(line)) and re.search(r"^-|/|\.(whl|zip|tar\.gz)$", named[0]):
-            self.files |= self._sources.named([named[1], posixpath.join(folder, named[1])])
+            found = self._sources.named([named[1], posixpath.join(folder, named[1])])
+            for path, file in found.items():
+                is_code = line.startswith(("-e", "--editable")) and path in self._sources.frozen
+                is_code = is_code and not _PROJECT_FILES.fullmatch(posixpath.basename(path))
+                (self.editable if is_code else self.files)[path] = file
         return True

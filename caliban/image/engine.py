@@ -58,7 +58,7 @@ class Engine(NamedTuple):
             said = getattr(error, "strerror", None) or "it did not answer"
             raise EngineError(f"{self.name} {words[0]} failed: {said}.") from None
         if done.returncode:
-            said = " ".join(done.stderr.strip().splitlines()[-1:]).rstrip(".")
+            said = " ".join(done.stderr.strip().splitlines()[-1:]).rstrip(".?")
             raise EngineError(f"{self.name} {words[0]} failed: {said}.")
         return done.stdout
 

@@ -27,7 +27,10 @@ def command(program: Program, shared: Sequence[str] = ()) -> list[str]:
     )
     script = (
         f'set -e; d=${{CALIBAN_OUTPUT_DIR:-{WORKDIR}}}; mkdir -p "$d"; cd "$d"; '
-        f'if [ "$d" != {WORKDIR} ] && [ ! -e {MARK} ]; then '
+        f'ready() {{ [ "$d" = {WORKDIR} ] || [ -e {MARK} ]; }}; n=0; '
+        # One replica copies while the others wait, though not for ever: it may have been killed.
+        f"until ready || [ ! -w . ] || [ $n = 120 ] || mkdir {MARK}.lock 2>/dev/null; "
+        "do sleep 1; n=$((n + 1)); done; if ! ready; then "
         f"(cd {WORKDIR}; find . -mindepth 1 -maxdepth 1 | tar -c{excluded} -f - -T -) "
         f"| tar -xvo -f - >{MARK}.new; {linking}mv {MARK}.new {MARK}; fi; "
         'exec "$@"'
@@ -52,6 +55,7 @@ def clear_code(folder: Path) -> None:
             with suppress(PermissionError):
                 path.unlink()
     mark.unlink()
+    files.remove_if_empty(f"{mark}.lock")
     for parent, _, _ in os.walk(folder, topdown=False):
         name = os.path.relpath(parent, folder)
         if name != "." and (name in copied or name.endswith("__pycache__")):

@@ -60,6 +60,9 @@ RUNTIME = Option(
     options.one_of("host", *ENGINES, "apptainer", "pyxis"),
     "host|docker|podman",
 )
+ENGINE = Option(
+    "runtime", "The engine (docker, if it is installed).", options.one_of(*ENGINES), "docker|podman"
+)
 CLOUD_KEY = Option(
     "cloud_key",
     "A Google service-account key. It never enters an image.",

@@ -6,6 +6,7 @@ The Dockerfiles use nothing that Docker 20.10's builders or Buildah lack.
 import fnmatch
 import json
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +35,7 @@ class Layer(NamedTuple):
     # All that the result depends on, beside its instructions and the images under it.
     inputs: Mapping[str, str]
     bases: Sequence[str] = ()
+    fallback: Files | None = None  # A fuller context, for a project that needs it to install.
 
 
 def environment(
@@ -53,7 +55,9 @@ def environment(
         return [_users(sources, given), _of_steps([*steps, *more], None)]
     conda = list(dependencies.conda(sources))
     steps += [*conda, *dependencies.python(sources, given["extras"], mode), *more]
-    base = options.base_image(given, mode) or (_CONDA_BASE if conda else _slim_python(environ))
+    base = options.base_image(given, mode) or (
+        _CONDA_BASE if conda else _slim_python(sources, environ)
+    )
     return [_of_steps(steps, base)]
 
 
@@ -71,11 +75,15 @@ def code(sources: Sources, given: Options, command: Sequence[str], program: Prog
 
 def folders(project: Path, given: Options) -> list[str]:
     """Those of `--dir`, relative to the project."""
-    found = [posixpath.relpath(project / typed, project) for typed in given["dir"]]
+    found = [relative(project, typed) for typed in given["dir"]]
     for typed, path in zip(given["dir"], found, strict=True):
         if not (project / path).is_dir() or not (is_inside(path) or path == "."):
             raise UsageError(f"--dir {typed}: name a folder inside the project, {project}.")
     return found
+
+
+def relative(project: Path, typed: str) -> str:
+    return posixpath.relpath(project / typed, project)
 
 
 def left_out(sources: Sources, given: Options) -> list[str]:
@@ -93,17 +101,20 @@ def as_dockerfile(layers: Sequence[Layer]) -> str:
     return "\n\n".join(layer.instructions.strip() for layer in layers) + "\n"
 
 
-def _slim_python(environ: Mapping[str, str]) -> str:
-    return f"docker.io/library/python:{probe.python_version(environ)}-slim"
+def _slim_python(sources: Sources, environ: Mapping[str, str]) -> str:
+    pinned = re.match(r"\s*(3\.[0-9]+)", sources.text(".python-version") or "")
+    return f"docker.io/library/python:{pinned[1] if pinned else probe.python_version(environ)}-slim"
 
 
 def _of_steps(steps: Sequence[Step], base: str | None) -> Layer:
     lines = [*[f"FROM {base}"] * bool(base), "USER root", f"WORKDIR {WORKDIR}"]
     files: dict[str, File] = {}
+    fallback: dict[str, File] = {}
     inputs: dict[str, str] = {}
     for step in steps:
         staged = {**step.incidental, **step.files}
         files |= {f"{step.name}/{path}": file for path, file in staged.items()}
+        fallback |= {f"{step.name}/{path}": file for path, file in step.fallback.items()}
         # A new package changes an editable install, though its contents do not.
         known = dict.fromkeys(step.incidental, "") | _identities(step.files)
         inputs |= {f"{step.name}/{path}": identity for path, identity in known.items()}
@@ -111,7 +122,8 @@ def _of_steps(steps: Sequence[Step], base: str | None) -> Layer:
             lines.append(f"COPY {step.name}/ ./")
         lines.append(f"RUN {step.command}{' && find . -mindepth 1 -delete' * bool(staged)}")
         lines += step.afterwards
-    return Layer("the environment", "\n".join(lines), files, inputs, [base] if base else [])
+    bases, fuller = [base] if base else [], fallback | files if fallback else None
+    return Layer("the environment", "\n".join(lines), files, inputs, bases, fuller)
 
 
 def _users(sources: Sources, given: Options) -> Layer:

@@ -1,6 +1,7 @@
 """Makes the image that a launch needs, from the launch's options."""
 
 import re
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -30,11 +31,12 @@ class Workshop:
         self._environ = environ
         self._notify = notify
 
-    def check_engine(self, advice: str) -> None:
+    def check_engine(self, alternative: str) -> None:
         try:
             self.engine.check()
         except EngineError as error:
-            raise CalibanError(f"{error} {advice}") from error
+            cure = "Start it" if shutil.which(self.engine.name) else "Install it"
+            raise CalibanError(f"{error} {cure}, or {alternative}") from error
 
     def layers(
         self, sources: Sources, program: Program | None = None, more: Sequence[Step] = ()
@@ -63,7 +65,7 @@ class Workshop:
         layers = self.layers(sources, program, more)
         if program and (missing := recipe.left_out(sources, self._given)):
             named = ", ".join(missing[:_MOST_NAMED]) + " and more" * (len(missing) > _MOST_NAMED)
-            self._notify(f"Not in the image: {named}. -d DIR adds a folder.")
+            self._notify(f"Not in the image: {named}. -d DIR adds a folder, less credentials.")
         builder = self.builder(snapshot, REMOTE_PLATFORM if program and registry else None)
         names = builder.build(layers, no_cache=self._given["no_cache"])
         target = f"{registry}/{_repository_name(snapshot.project.name)}"

@@ -7,14 +7,17 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from caliban import files, home
+from caliban.errors import CalibanError
 from caliban.image import builder
 from caliban.image.engine import Engine, EngineError
-from caliban.launch import layout
+from caliban.launch import layout, logs
 from caliban.launch.launches import Launch, Launches
 from caliban.snapshot.vault import Vault
+from caliban.states import FINAL
 from caliban.store import deletion, queries
 from caliban.store.records import JobRecord, Selection
 
+_CLEARED = "cleared"  # In the folder of a job that its platform no longer has.
 _Specs = Sequence[Mapping[str, Any]]
 
 
@@ -22,6 +25,7 @@ class Garbage(NamedTuple):
     snapshots: int
     size: int
     images: int
+    cleared: int  # Finished jobs that were removed from their platform.
     problems: list[str]
 
 
@@ -75,7 +79,33 @@ def collect(launches: Launches, dry_run: bool) -> Garbage:
     if not dry_run and not problems:
         with history.write() as connection:
             deletion.delete_container_specs(connection, list(unused))
-    return Garbage(snapshots, size, images, problems)
+    cleared, unreachable = _clear_platforms(launches, dry_run)
+    return Garbage(snapshots, size, images, cleared, problems + unreachable)
+
+
+def _clear_platforms(launches: Launches, dry_run: bool) -> tuple[int, list[str]]:
+    """Remove finished jobs from platforms that would keep them, once their logs are safe here."""
+    count, problems = 0, []
+    finished = Selection(user=home.user(), statuses=FINAL)
+    with launches.history.read() as connection:
+        records = queries.launches_of(connection, finished)
+    for launch, record in zip(map(launches.wrap, records), records, strict=True):
+        try:
+            if not launch.backend.has_fleeting_logs:
+                continue
+            with launches.history.read() as connection:
+                its_jobs = queries.job_records(connection, finished._replace(launches=[record.id]))
+                jobs = [launch.ref(job) for job in its_jobs if job.claimed]
+            jobs = [job for job in jobs if not (job.folder / _CLEARED).exists()]
+            if jobs and not dry_run:
+                logs.archive(launch, jobs, have_ended=True)
+                launch.backend.clean_up(jobs)
+                for job in jobs:
+                    (job.folder / _CLEARED).touch()
+            count += len(jobs)
+        except CalibanError as error:
+            problems.append(f"Finished jobs may be left on {launch.platform}: {error}")
+    return count, list(dict.fromkeys(problems))
 
 
 def _collect_code(vaults: Iterable[Vault], specs: _Specs, dry_run: bool) -> tuple[int, int]:

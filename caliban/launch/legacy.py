@@ -1,8 +1,8 @@
 """The keys of Google's Caliban's settings file that have no flag. Each is honoured or explained."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from caliban import options
 from caliban.options import Option, Options
@@ -55,12 +55,22 @@ def uses_mlflow(given: Options) -> bool:
     return given.get("mlflow_config") is not None or _TRACKING_URI in names
 
 
+def warn_of_local_mlflow(environ: Mapping[str, str], notify: Callable[[str], None]) -> None:
+    """For jobs in containers."""
+    uri = environ.get(_TRACKING_URI)
+    if uri and re.match(r"[/.]|file:|sqlite:|\w+://([^/]*@)?(localhost|127\.0\.0\.1)\b", uri):
+        notify(
+            f"{_TRACKING_URI} is on this machine, and a container does not see it. "
+            "Use a server's address, or --mount its folder."
+        )
+
+
 def _mlflow_variables(
     given: Options, environ: Mapping[str, str], notify: Callable[[str], None]
 ) -> list[str]:
     found, config = [], given["mlflow_config"]
     if uri := environ.get(_TRACKING_URI):
-        may_be_secret = "@" in uri or urlsplit(uri).query
+        may_be_secret = "@" in uri or "?" in uri
         found.append(_TRACKING_URI if may_be_secret else f"{_TRACKING_URI}={uri}")
     if config and "artifact_root" in config:
         found.append(f"MLFLOW_ARTIFACT_ROOT={config['artifact_root']}")

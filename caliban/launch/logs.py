@@ -1,33 +1,63 @@
 """Every job's log is read from a file here. A remote one is archived into that file first."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from caliban import files, locks
+from caliban.errors import UsageError, suggest
 from caliban.launch.launches import Launch
+from caliban.platform.api import JobRef
 from caliban.store.records import JobRecord
 
-
-def path(launch: Launch, job: JobRecord) -> Path:
-    return launch.job_folder(job.id) / "log"
+_THREADS = 4
 
 
-def refresh(launch: Launch, job: JobRecord) -> None:
+def path(launch: Launch, job_id: int, replica: str | None = None) -> Path:
+    folder = launch.job_folder(job_id)
+    if replica is None:
+        return folder / "log"
+    if replica not in (replicas := launch.backend.replicas()):
+        known = f" It has {', '.join(replicas)}." if replicas else " It is not distributed."
+        raise UsageError(
+            f"Job {job_id} has no replica {replica!r}.{known}{suggest(replica, replicas)}"
+        )
+    return folder / ("log" if replica == replicas[0] else f"log.{replica}")
+
+
+def refresh(launch: Launch, job: JobRecord, replica: str | None = None) -> None:
     """Append what the platform has that the file lacks. Raises CalibanError if it cannot ask."""
     if launch.backend.on_this_host or job.claimed is None:
         launch.require_folder(job)
+    else:
+        _archive(launch, launch.ref(job), replica, job.status.is_terminal())
+
+
+def archive(launch: Launch, jobs: Sequence[JobRef], have_ended: bool) -> None:
+    """Save all of their logs, if the platform would not keep them. Raises CalibanError."""
+    if not jobs or not launch.backend.has_fleeting_logs:
         return
-    log, ref = path(launch, job), launch.ref(job)
-    bookmark = log.with_name("log.cursor")
+    from concurrent.futures import ThreadPoolExecutor
+
+    replicas = [None, *launch.backend.replicas()[1:]]
+    logs = [(job, replica) for job in jobs for replica in replicas]
+    _archive(launch, *logs[0], have_ended)  # Alone, so that an outage costs one timeout.
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(lambda log: _archive(launch, log[0], log[1], have_ended), logs[1:]))
+
+
+def _archive(launch: Launch, job: JobRef, replica: str | None, has_ended: bool) -> None:
+    log = path(launch, job.id, replica)
+    bookmark = log.with_name(f"{log.name}.cursor")
     log.parent.mkdir(parents=True, exist_ok=True)
     with locks.holding(log), open(log, "ab") as archive:
         cursor, size, complete = json.loads(files.read_end(bookmark, 2**20) or "[null, 0, false]")
         archive.truncate(size)  # Anything past the bookmark is from a copy that was cut short.
         while not complete:
-            data, cursor = launch.backend.read_log(ref, cursor)
+            data, cursor = launch.backend.read_log(job, cursor, replica)
             size += archive.write(data)
             archive.flush()
-            complete = not data and job.status.is_terminal()
+            complete = not data and has_ended and launch.backend.log_is_whole(job, cursor)
             files.write_atomically(bookmark, json.dumps([cursor, size, complete]).encode())
             if not data:
                 return

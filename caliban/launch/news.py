@@ -1,9 +1,12 @@
 """Turns what a platform says into changes for the history."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
+from caliban.errors import CalibanError
+from caliban.launch import logs
 from caliban.launch.launches import Launch
 from caliban.platform.api import Busy, Observation, Outcome, Rejected
 from caliban.states import JobStatus, Reason
@@ -12,6 +15,7 @@ from caliban.store.transitions import Change
 
 # "Still the same" is stored no more often than this, so that looking rarely has to write.
 _CHECKED_EVERY = timedelta(seconds=60)
+_ENDING = "ending"  # In the details of a job whose result is known, while it is being removed.
 _GONE = "Its platform no longer has it, so how it ended is unknown. resubmit runs it again."
 
 
@@ -24,12 +28,17 @@ def gather(launch: Launch, jobs: Sequence[LiveJob]) -> list[Change]:
         return []
     refs = [launch.ref(job) for job in jobs]
     seen = list(zip(jobs, refs, launch.backend.poll(refs), strict=True))
-    to_stop = [
-        ref
-        for job, ref, observation in seen
-        if job.stop_grace is not None and observation and not observation.status.is_terminal()
-    ]
+    ended, to_stop = [], []
+    for job, ref, observation in seen:
+        if observation and (_ENDING in job.details or _must_stop(job, observation)):
+            to_stop.append(ref)
+        elif observation and observation.status.is_terminal() and not observation.lingers:
+            ended.append(ref)
+    with suppress(CalibanError):  # A result counts without its log, which can be fetched later.
+        logs.archive(launch, ended, have_ended=True)
     if to_stop:
+        with suppress(CalibanError):  # A broken node must not keep its jobs from being stopped.
+            logs.archive(launch, to_stop, have_ended=False)
         launch.backend.stop(to_stop)
     now = datetime.now()
     changes = (
@@ -37,6 +46,15 @@ def gather(launch: Launch, jobs: Sequence[LiveJob]) -> list[Change]:
         for job, _, observation in seen
     )
     return list(filter(None, changes))
+
+
+def has_ending(change: Change) -> bool:
+    """Whether the job's result is known, and the next look will stop it."""
+    return not change.status.is_terminal() and _ENDING in change.values.get("details", ())
+
+
+def _must_stop(job: LiveJob, seen: Observation) -> bool:
+    return job.stop_grace is not None and not seen.status.is_terminal()
 
 
 def of_submission(job: LiveJob, outcome: Outcome) -> Change:
@@ -48,6 +66,13 @@ def of_submission(job: LiveJob, outcome: Outcome) -> Change:
 
 
 def _observed(job: LiveJob, seen: Observation, now: datetime) -> Change | None:
+    if _ENDING in job.details:
+        return _absent(job, now) if seen.status is JobStatus.STOPPED else None
+    if seen.lingers:
+        # The result is committed before the job is removed, so that it cannot pass for lost.
+        seen = seen._replace(status=job.status, details={**seen.details, _ENDING: str(seen.status)})
+    elif job.status is JobStatus.RUNNING and seen.status is JobStatus.SUBMITTED:
+        seen = seen._replace(status=job.status)  # It is waiting to be restarted.
     same = (
         (job.status, job.reason, job.message) == (seen.status, seen.reason, seen.message)
         and job.restarts >= seen.restarts
@@ -59,6 +84,9 @@ def _observed(job: LiveJob, seen: Observation, now: datetime) -> Change | None:
 
 
 def _absent(job: LiveJob, now: datetime) -> Change | None:
+    if ending := job.details.get(_ENDING):
+        details = {key: value for key, value in job.details.items() if key != _ENDING}
+        return Change(job, JobStatus(ending), {"details": details, "checked": now})
     if job.launch_id is None:  # We never submitted it, so its absence proves nothing.
         return None if job.stop_grace is None else Change(job, job.status, {}, absent=True)
     if job.status is JobStatus.SUBMITTING:
@@ -70,7 +98,10 @@ def _values(job: LiveJob, seen: Observation, now: datetime) -> dict[str, Any]:
     known = {
         "exit_code": seen.exit_code,
         "url": seen.url,
-        "started": seen.started and datetime.fromtimestamp(seen.started),
+        # A restart is the same job, which started when it first did.
+        "started": None
+        if seen.restarts and job.status is JobStatus.RUNNING
+        else seen.started and datetime.fromtimestamp(seen.started),
         "ended": seen.ended and datetime.fromtimestamp(seen.ended),
         "restarts": seen.restarts if seen.restarts > job.restarts else None,
         "details": {**job.details, **seen.details} if seen.details else None,

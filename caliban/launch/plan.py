@@ -93,6 +93,8 @@ def open_backend(
     options.update(legacy.honour(options, os.environ, notify))
     backend = kind(Context(options, dict(os.environ), notify, flags))
     options.update(backend.settle())
+    if options.get("runtime", "host") != "host":
+        legacy.warn_of_local_mlflow(os.environ, notify)
     return backend, options
 
 

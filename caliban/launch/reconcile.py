@@ -23,6 +23,7 @@ class Findings:
     stale: set[int] = field(default_factory=set)  # Jobs whose platform could not be asked.
     unreachable: dict[str, str] = field(default_factory=dict)  # What went wrong, by platform.
     other_hosts: set[str] = field(default_factory=set)
+    pace: float = 0  # The least seconds to leave before asking again.
     paused: list[Launch] = field(default_factory=list)  # Queued jobs, and no supervisor.
 
 
@@ -69,6 +70,11 @@ def _ask(
         if changes := news.gather(launch, jobs):
             with launches.history.write() as connection:
                 transitions.apply(connection, changes)
+        if ending := [change.job.id for change in changes if news.has_ending(change)]:
+            with launches.history.read() as connection:
+                to_stop = queries.in_flight(connection, Selection(ids=ending))
+            news.gather(launch, to_stop)
+    findings.pace = max(findings.pace, launch.backend.pace)
     findings.checked.update(dict.fromkeys((job.id for job in jobs), datetime.now()))
 
 

@@ -65,7 +65,7 @@ def start(history: History, prepared: Prepared, check: Callable[[], None]) -> La
     `check` is called as the jobs are written, and may raise to abandon the launch.
     """
     plan, spec = prepared
-    seat = Seat(history, f"{date.today():%Y%m%d}-{os.urandom(4).hex()}")
+    seat = Seat(history, new_token())
     new_launch = NewLaunch(
         token=seat.token,
         xgroup=plan.xgroup,
@@ -100,6 +100,10 @@ def start(history: History, prepared: Prepared, check: Callable[[], None]) -> La
         if launch is None:
             seat.clear()
         os.close(lock)
+
+
+def new_token() -> str:
+    return f"{date.today():%Y%m%d}-{os.urandom(4).hex()}"
 
 
 def _unused_name(connection: Connection, name: str) -> str:

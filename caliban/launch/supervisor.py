@@ -10,14 +10,14 @@ from contextlib import suppress
 from datetime import datetime
 
 from caliban.errors import CalibanError
-from caliban.launch import news
+from caliban.launch import logs, news
 from caliban.launch.launches import Launch
 from caliban.launch.seat import Seat
-from caliban.platform.api import Busy
+from caliban.platform.api import Busy, Refused
 from caliban.states import IN_FLIGHT, JobStatus
 from caliban.store import queries, transitions
 from caliban.store.history import History
-from caliban.store.records import LaunchRecord, LiveJob
+from caliban.store.records import LaunchRecord, LiveJob, Selection
 from caliban.store.transitions import Change
 
 _BATCH = 500  # Jobs in one call to a backend.
@@ -42,8 +42,9 @@ class Supervisor:
         self._history = history
         self._record = record
         self._pause = _SHORTEST_PAUSE
-        self._busy = False
+        self._busy = self._has_more_to_submit = False
         self._unrecorded: list[Change] = []
+        self._refusal: str | None = None
         self._last_complaint = ""
 
     def run(self) -> None:
@@ -55,7 +56,8 @@ class Supervisor:
             except CalibanError as error:  # Nothing has changed, so trying again is safe.
                 self._complain(error)
             longest = _LONGEST_PAUSE_WHILE_BUSY if self._busy else _LONGEST_PAUSE
-            launch.backend.wait(min(self._pause, longest))
+            pace = 0 if self._has_more_to_submit else launch.backend.pace
+            launch.backend.wait(max(min(self._pause, longest), pace))
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
         launch.backend.close()
         self._history.close()
@@ -65,10 +67,15 @@ class Supervisor:
 
     def _round(self) -> bool:
         """Returns whether there is anything left to decide."""
+        self._has_more_to_submit = False
         self._record_outcomes()
         with self._history.read() as connection:
             live = queries.in_flight_of_launch(connection, self._record.id)
         changes = news.gather(self._launch, live)
+        if self._launch.backend.replicas():  # A replica's log can go the moment that another ends.
+            with suppress(CalibanError):
+                running = [self._launch.ref(job) for job in live if job.status is JobStatus.RUNNING]
+                logs.archive(self._launch, running, have_ended=False)
         landed = sum(change.status not in IN_FLIGHT for change in changes)
         in_flight = len(live) - landed
         free = (self._record.parallel or sys.maxsize) - in_flight
@@ -82,13 +89,19 @@ class Supervisor:
             self._pause = _SHORTEST_PAUSE
         if claimed:
             self._submit(claimed)
+            self._has_more_to_submit = len(claimed) < free and not self._busy
             return True
         self._busy = False
-        return not room or (in_flight > 0 and self._must_see_jobs_end())
+        may_requeue = any(job.status is JobStatus.SUBMITTING for job in live)
+        return not room or may_requeue or (in_flight > 0 and self._must_see_jobs_end())
 
     def _must_see_jobs_end(self) -> bool:
-        # Only this host can pass a stop on to a local job, and a failure may need a retry.
-        return self._launch.backend.on_this_host or self._record.options["retries"] > 0
+        # Only this host can pass a stop on to a local job, a failure may need a retry, and a
+        # distributed job's crash loop must be ended.
+        backend = self._launch.backend
+        return (
+            backend.on_this_host or self._record.options["retries"] > 0 or bool(backend.replicas())
+        )
 
     def _submit(self, claimed: list[LiveJob]) -> None:
         try:
@@ -97,10 +110,12 @@ class Supervisor:
             # The jobs stay SUBMITTING. The next round asks for them by name.
             waiting = {"message": f"Waiting for the platform: {error}"}
             self._unrecorded = [Change(job, JobStatus.SUBMITTING, waiting) for job in claimed]
+            self._busy = True
             self._complain(error)
         else:
             pairs = zip(claimed, outcomes, strict=True)
             self._unrecorded = [news.of_submission(*pair) for pair in pairs]
+            self._refusal = next((str(o) for o in outcomes if isinstance(o, Refused)), None)
             self._busy = any(isinstance(outcome, Busy) for outcome in outcomes)
             if not all(isinstance(outcome, Busy) for outcome in outcomes):
                 self._pause = _SHORTEST_PAUSE
@@ -110,6 +125,9 @@ class Supervisor:
         if self._unrecorded:
             with self._history.write() as connection:
                 transitions.apply(connection, self._unrecorded)
+                if self._refusal:
+                    queue = Selection(launches=[self._record.id])
+                    transitions.stop_queued(connection, queue, f"Never submitted. {self._refusal}")
             self._unrecorded = []
 
     def _complain(self, error: CalibanError) -> None:

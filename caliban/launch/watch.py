@@ -61,7 +61,7 @@ class Watch:
                 stuck = all(self.launches.wrap(record) in findings.paused for record in waiting_on)
         # Looking takes a small share of a core, however large the sweep.
         cost = time.process_time() - began
-        self.pause = min(max(_SHORTEST_PAUSE, 50 * cost), _LONGEST_PAUSE)
+        self.pause = max(min(max(_SHORTEST_PAUSE, 50 * cost), _LONGEST_PAUSE), findings.pace)
         return Progress(counts, failures, waiting, findings, stuck)
 
     def see_supervisors_out(self) -> None:

@@ -24,6 +24,7 @@ __all__ = [
     "Option",
     "Outcome",
     "Reason",
+    "Refused",
     "Rejected",
     "Task",
     "Unreachable",
@@ -43,6 +44,10 @@ class Busy(CalibanError):
 
 class Rejected(CalibanError):
     """Nothing was created. The job fails, with this message."""
+
+
+class Refused(Rejected):
+    """The same would befall every job, as with a missing permission. The launch stops here."""
 
 
 class Unreachable(CalibanError):
@@ -86,6 +91,16 @@ class JobRef(NamedTuple):
     details: Mapping[str, Any] = _NOTHING
     mlflow: bool = False
 
+    @property
+    def launch(self) -> str:
+        """The part of its name that it shares with the other jobs of its launch."""
+        return self.name.rpartition("-")[0]
+
+    @property
+    def output_key(self) -> str:
+        """A relative path for its outputs in a platform's store, shared as `output_dir` is."""
+        return "/".join(("caliban", *self.output_dir.parts[-3:-1]))
+
     def variables(self) -> dict[str, str]:
         """What every job finds in its environment, beside its `CALIBAN_OUTPUT_DIR`.
 
@@ -114,6 +129,8 @@ class Observation(NamedTuple):
     restarts: int = 0
     url: str | None = None
     details: Mapping[str, Any] = _NOTHING  # Merged into the job's.
+    # With a final status: that is its result, but it must be stopped before it has really ended.
+    lingers: bool = False
 
 
 Outcome = Observation | Busy | Rejected
@@ -128,6 +145,9 @@ class Backend(ABC):
     # Jobs run on the launching host, which alone can judge them. They write straight to the file
     # `log` in `JobRef.folder`, and into `JobRef.output_dir`.
     on_this_host: ClassVar[bool] = False
+    # The platform drops a log along with its job, so it is archived as soon as the job ends.
+    has_fleeting_logs: ClassVar[bool] = False
+    pace: float = 0  # The least seconds between polls by one who follows jobs.
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -146,6 +166,10 @@ class Backend(ABC):
     def describe(self) -> str | None:
         """One line on where the jobs will run."""
         return None
+
+    def replicas(self) -> list[str]:
+        """The names of a distributed job's parts, the lead's first. Otherwise nothing."""
+        return []
 
     def links_to_project(self) -> bool:
         """Whether each job works in a copy of the code, with links to the rest of the project."""
@@ -168,6 +192,10 @@ class Backend(ABC):
     @abstractmethod
     def render(self, task: Task) -> dict[str, Any]:
         """The spec that is stored, and that a dry run prints. Pure; raises UsageError."""
+
+    def export(self, job: JobRef) -> dict[str, Any]:
+        """What `submit` would send, for a backend that declares the option `export`."""
+        return dict(job.spec)
 
     @abstractmethod
     def submit(self, jobs: Sequence[JobRef]) -> Sequence[Outcome]:
@@ -193,8 +221,13 @@ class Backend(ABC):
     ) -> tuple[bytes, str | None]:
         """The next piece of the job's output, and the cursor for the piece after it.
 
-        A cursor of None is the start. No bytes means that there is no more for now.
+        A cursor of None is the start, and a replica of None is the lead.
+        No bytes means that there is no more for now.
         """
+
+    def log_is_whole(self, job: JobRef, cursor: str | None) -> bool:
+        """For a job that has ended, and been read to this cursor: can no more arrive late?"""
+        return True
 
     @abstractmethod
     def fetch_outputs(self, job: JobRef, folder: Path) -> None:

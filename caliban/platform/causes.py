@@ -37,6 +37,11 @@ def explain(returncode: int, log_end: bytes, project: Path | None = None) -> tup
     return reason, f"{ending[0].upper()}{ending[1:]}.{hint}"
 
 
+def as_returncode(exit_code: int) -> int:
+    """Containers and shells report a signal as 128 plus its number."""
+    return 128 - exit_code if 128 < exit_code < 160 else exit_code
+
+
 def out_of_memory(evidence: str) -> str:
     return f"Ran out of memory ({evidence}). Use less, or give each job more."
 

@@ -10,6 +10,10 @@ ENTRY_POINTS = "caliban.backends"
 
 _BUILT_IN = {
     "local": "caliban.platform.local.backend:LocalBackend",
+    "kubernetes": "caliban.platform.kubernetes.backend:KubernetesBackend",
+    "gke": "caliban.platform.google.gke:GkeBackend",
+    "vertex": "caliban.platform.google.vertex:VertexBackend",
+    "caip": "caliban.platform.google.caip:CaipBackend",
     "test": "caliban.testing.backend:TestBackend",
 }
 

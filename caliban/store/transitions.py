@@ -105,27 +105,23 @@ def _retry(connection: Connection, job: LiveJob, now: datetime) -> None:
     )
 
 
-def request_stop(connection: Connection, selection: Selection, grace: float | None) -> None:
-    """Stop the queued jobs, and mark those in flight. A second request can only hurry the first.
-
-    With no `grace`, each job has that of its launch.
-    """
+def stop_queued(connection: Connection, selection: Selection, message: str) -> None:
     now = datetime.now()
     queued = queries.conditions(selection.having([JobStatus.QUEUED]))
     stopped = select(jobs.c.id, literal(JobStatus.STOPPED.value), literal(now, events.c.at.type))
     connection.execute(
         insert(events).from_select(["job_id", "status", "at"], stopped.where(*queued))
     )
-    connection.execute(
-        update(jobs)
-        .where(*queued)
-        .values(
-            status=JobStatus.STOPPED,
-            reason=Reason.STOPPED,
-            message="Stopped before it started.",
-            ended=now,
-        )
-    )
+    values = {"status": JobStatus.STOPPED, "reason": Reason.STOPPED, "message": message}
+    connection.execute(update(jobs).where(*queued).values(**values, ended=now))
+
+
+def request_stop(connection: Connection, selection: Selection, grace: float | None) -> None:
+    """Stop the queued jobs, and mark those in flight. A second request can only hurry the first.
+
+    With no `grace`, each job has that of its launch.
+    """
+    stop_queued(connection, selection, "Stopped before it started.")
     recorded = select(launches.c.options["grace"].as_float()).where(
         launches.c.id == jobs.c.launch_id
     )

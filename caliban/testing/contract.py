@@ -107,7 +107,8 @@ class Harness:
         return self.until(ended)
 
     def log(self, job: JobRef) -> bytes:
-        whole, cursor = b"", None
+        (seen,) = self.backend.poll([job])
+        job, whole, cursor = job._replace(details=seen.details if seen else {}), b"", None
         while True:
             data, cursor = self.backend.read_log(job, cursor)
             if not data:

@@ -15,6 +15,7 @@ CONDA_PACKAGES=(
 )
 # Builds have no network, so what they install is fetched now. The base image has Python 3.11.
 WHEELS=(setuptools wheel uv notebook)
+WHEELS+=(kubernetes==35.0.0) # the oldest client that Caliban declares
 
 install_packages() {
     local package missing=()

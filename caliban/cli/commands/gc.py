@@ -14,9 +14,17 @@ def main(invocation: Invocation) -> int:
     snapshots = phrases.plural(garbage.snapshots, "snapshot")
     found = [f"{snapshots} of code, {phrases.size(garbage.size)}"] * bool(garbage.size)
     found += [phrases.plural(garbage.images, "image")] * bool(garbage.images)
+    found += [f"{phrases.plural(garbage.cleared, 'finished job')} from clusters"] * bool(
+        garbage.cleared
+    )
     if invocation["json"]:
         print_object(
-            {"snapshots": garbage.snapshots, "bytes": garbage.size, "images": garbage.images}
+            {
+                "snapshots": garbage.snapshots,
+                "bytes": garbage.size,
+                "images": garbage.images,
+                "cleared": garbage.cleared,
+            }
         )
     elif found:
         print(f"{'Would remove' if invocation['dry_run'] else 'Removed'} {'; '.join(found)}.")

@@ -7,7 +7,9 @@ from caliban import home
 from caliban.cli import choosing, job_views, terminal
 from caliban.cli.log_stream import LogStream, fresh_log
 from caliban.cli.parsing import Invocation
-from caliban.errors import HistoryError
+from caliban.errors import HistoryError, UsageError
+from caliban.launch import logs
+from caliban.launch.launches import Launch
 from caliban.states import JobStatus
 
 _PAUSE = 0.1
@@ -27,19 +29,35 @@ def main(invocation: Invocation) -> int:
         terminal.notice(f"{error}\nReading {found[0]} directly.")
         LogStream(found[0], *how).finish()
         return 0
-    path, caveat = fresh_log(launches.of(job), job)
-    stream = LogStream(path, *how)
+    launch = launches.of(job)
+    streams = {
+        replica: LogStream(logs.path(launch, job.id, replica), *how, label=label)
+        for replica, label in _labels(invocation, launch).items()
+    }
     if job.status is JobStatus.QUEUED:
         terminal.notice(f"Job {job.id} has not started yet.")
-    while invocation["follow"] and not job.status.is_terminal():
+    while True:
+        caveats = [fresh_log(launch, job, replica)[1] for replica in streams]
+        if not invocation["follow"] or job.status.is_terminal():
+            break
         if job.status is JobStatus.QUEUED and findings.paused:
             job_views.print_caveats(findings)
             return 1
-        stream.print_new()
-        time.sleep(_PAUSE)
+        for stream in streams.values():
+            stream.print_new()
+        time.sleep(max(_PAUSE, findings.pace))
         job, findings = choosing.look_at_job(launches, typed)
-        path, caveat = fresh_log(launches.of(job), job)
-    stream.finish()
-    if caveat:
+    for stream in streams.values():
+        stream.finish()
+    if caveat := next(filter(None, caveats), None):
         terminal.notice(caveat)
     return 1 if caveat else 0
+
+
+def _labels(invocation: Invocation, launch: Launch) -> dict[str | None, str]:
+    """The replicas to print, and what goes before each one's lines."""
+    if not invocation["all_replicas"]:
+        return {invocation["replica"]: ""}
+    if invocation["replica"] or invocation["raw"]:
+        raise UsageError("--all_replicas goes with neither --replica nor --raw. Drop one.")
+    return {name: f"[{name}] " for name in launch.backend.replicas()} or {None: ""}

@@ -33,4 +33,7 @@ def main(invocation: Invocation) -> int:
         question = f"Run {phrases.plural(len(chosen), 'job')} again with {code}?"
         shown = Selection(ids=[job.id for job in chosen.values()])
         job_views.ask_about(launches, shown, len(chosen), question, invocation["json"])
-    return start_and_follow(launches, plans, {name: invocation[name] for name in own})
+    given = {name: invocation[name] for name in own}
+    is_remote = not any(plan.backend.on_this_host for plan in plans)
+    given["until_submitted"] = is_remote and not given["stop_on_exit"]
+    return start_and_follow(launches, plans, given)

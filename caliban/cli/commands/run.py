@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from caliban.cli import configuring, grammar, plan_views, terminal
+from caliban.cli import configuring, grammar, phrases, plan_views, terminal
 from caliban.cli.json_output import print_list
 from caliban.cli.parsing import Invocation
 from caliban.errors import UsageError
@@ -14,9 +14,20 @@ from caliban.sweep.points import Point
 
 
 def main(invocation: Invocation) -> int:
-    given = gather_options(invocation)
+    return launch(invocation, gather_options(invocation))
+
+
+def launch(invocation: Invocation, given: dict[str, Any]) -> int:
     module, script_args = invocation.operands[0], invocation.script_args
-    plan = plan_sweep(given, invocation.flags, module, script_args, terminal.notice)
+    try:
+        plan = plan_sweep(given, invocation.flags, module, script_args, terminal.notice)
+    except UsageError as error:
+        typed = {arg.partition("=")[0] for arg in script_args if arg.startswith("--")}
+        for flag in typed & set(str(error).split()):
+            raise UsageError(
+                f"{error} Your {flag} is after --, so it goes to the script."
+            ) from None
+        raise
     if invocation["dry_run"]:
         plan_views.print_dry_run([(plan, _points_to_run(plan))], given["json"])
         return 0
@@ -26,6 +37,16 @@ def main(invocation: Invocation) -> int:
             print_list([])
         return 0
     from caliban.cli.choosing import open_launches
+
+    if plan.options.get("export"):
+        from caliban.launch import export
+
+        paths = list(export.write(open_launches().history, plan))
+        if given["json"]:
+            print_list(paths)
+        else:
+            print(f"Wrote {phrases.some(list(map(phrases.path, paths)))}. Nothing was submitted.")
+        return 0
     from caliban.cli.starting import start_and_follow
 
     return start_and_follow(open_launches(), [plan], given)

@@ -37,6 +37,7 @@ def main(invocation: Invocation) -> int:
         "command": job.spec.get("command"),
         "spec": job.spec,
         "details": job.details,
+        "replicas": job.details.get("replicas"),
         "project": code.get("project"),
         "git": code.get("git"),
         "environment": code.get("environment"),
@@ -50,7 +51,7 @@ def main(invocation: Invocation) -> int:
     if invocation["json"]:
         print_object(facts)
     else:
-        _print(job, facts)
+        _print(job, facts, code.get("command", ()))
     job_views.print_caveats(findings)
     if log_caveat and not findings.unreachable:
         terminal.notice(log_caveat)
@@ -62,7 +63,7 @@ def _files(folder: Path) -> Iterator[dict[str, Any]]:
         yield {"path": name, "size": (folder / name).lstat().st_size}
 
 
-def _print(job: JobRecord, facts: dict[str, Any]) -> None:
+def _print(job: JobRecord, facts: dict[str, Any], launch_command: Sequence[str]) -> None:
     from caliban.cli.tables import paint_state
 
     took = f" after {job_views.elapsed(job)}" if job_views.elapsed(job) != "-" else ""
@@ -73,8 +74,9 @@ def _print(job: JobRecord, facts: dict[str, Any]) -> None:
         "Group": [job.xgroup],
         "Attempt": _attempt(job, facts["newest_attempt"]),
         "Platform": [f"{job.platform}, launched by {job.user} on {facts['host']}", job.url],
+        "Replicas": [*map(_replica, facts["replicas"] or ()), job.details.get("warning")],
         "Parameters": [job_views.label(job)],
-        "Command": [phrases.shell(facts["command"] or job.args)],
+        "Command": [phrases.shell(facts["command"] or [*launch_command, *job.args])],
         "Code": _code(facts),
         "Environment": _environment(job, facts["environment"] or {}),
         "History": [f"{phrases.moment(step['at'])}  {step['status']}" for step in facts["history"]],
@@ -94,6 +96,16 @@ def _attempt(job: JobRecord, newest: int) -> list[str]:
         f"restarted {phrases.plural(job.restarts, 'time')}" if job.restarts else "",
     )
     return [", ".join([str(job.attempt), *filter(None, parts)])] if any(parts) else []
+
+
+def _replica(replica: dict[str, Any]) -> str:
+    parts = (
+        replica["state"],
+        replica.get("pod") and f"pod {replica['pod']}",
+        phrases.plural(replica["restarts"], "restart"),
+        "" if replica["exit_code"] is None else f"exit code {replica['exit_code']}",
+    )
+    return f"{replica['name']}: {', '.join(filter(None, parts))}"
 
 
 def _code(facts: dict[str, Any]) -> list[str]:

@@ -44,7 +44,7 @@ def main(invocation: Invocation) -> int:
         elif screen != previous:
             print(screen, end="\n\n", flush=True)
         previous = screen
-        time.sleep(_WATCH_PAUSE)
+        time.sleep(max(_WATCH_PAUSE, findings.pace))
 
 
 def _report(launches: Launches, listed: Selection, findings: Findings, max_jobs: int | None) -> str:

@@ -57,7 +57,7 @@ def _stop(
             ]
         if findings.stale.issuperset(left):
             break
-        time.sleep(_PAUSE)
+        time.sleep(max(_PAUSE, findings.pace))
         findings = reconcile(launches, Selection(ids=left))
     Watch(launches, chosen := Selection(ids=ids)).see_supervisors_out()
     return chosen, findings

@@ -1,6 +1,5 @@
 """The local backend."""
 
-import math
 import os
 import signal
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from caliban.image import options as image_options
 from caliban.image.engine import EngineError
 from caliban.image.recipe import WORKDIR
 from caliban.options import Option, Options
-from caliban.platform import job_options
+from caliban.platform import job_options, team
 from caliban.platform.api import (
     PROTOCOL,
     Backend,
@@ -27,10 +26,19 @@ from caliban.platform.api import (
     Task,
     Unreachable,
 )
-from caliban.platform.local import container_options, gpus, orphans, processes, runtimes, verdict
+from caliban.platform.local import (
+    container_options,
+    gpus,
+    orphans,
+    processes,
+    runtimes,
+    teams,
+    verdict,
+)
 from caliban.platform.local.journal import Journal
 from caliban.platform.local.keepers import Keepers
 from caliban.platform.local.order import Order
+from caliban.platform.team import Team
 from caliban.snapshot.program import Program
 from caliban.snapshot.vault import Snapshot
 
@@ -64,30 +72,36 @@ class LocalBackend(Backend):
         image_options.RUNTIME,
         image_options.CLOUD_KEY,
         *container_options.IMAGE,
+        *team.OPTIONS,
     )
 
     def settle(self) -> Options:
         asked = job_options.requested_gpus(self.context.options)
         if asked and asked > 1 and asked % 1:
             raise UsageError(f"--gpus {asked:g}: give a whole number, or a share of one GPU.")
-        if asked and math.ceil(asked) > len(self._pool.devices):
+        if self._gpus and not self.capacity():
+            each = f" for each of {self._workers} workers" * (self._workers > 1)
             raise UsageError(
-                f"--gpus {asked:g}, but the pool here has {len(self._pool.devices)}"
+                f"--gpus {self._gpus:g}{each}, but the pool here has {len(self._pool.devices)}"
                 f"{f' ({self._pool.problem})' if self._pool.problem else ''}. "
                 f"Ask for fewer, or set {gpus.VISIBLE_DEVICES}."
             )
         if asked != 0 and self._pool.problem:
             effect = "GPUs that others use go unnoticed" if self._gpus else "jobs get no GPU slots"
             self.context.notify(f"{self._pool.problem.rstrip('.')}. So {effect}.")
-        return {"runtime": container_options.settle_runtime(self.context)}
+        runtime = container_options.settle_runtime(self.context)
+        if self._team and runtime != "host":
+            raise team.refuse("--distributed", f"--runtime {runtime}", "Use --runtime host.")
+        return {"runtime": runtime}
 
     def capacity(self) -> int:
         if not self._gpus:
             affinity = getattr(os, "sched_getaffinity", None)
-            return len(affinity(0)) if affinity else os.cpu_count() or 1
+            cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+            return max(1, cores // self._workers)
         if self._gpus < 1:
-            return len(self._pool.devices) * int(1 / self._gpus + 1e-6)
-        return len(self._pool.devices) // int(self._gpus)
+            return len(self._pool.devices) * int(1 / self._gpus + 1e-6) // self._workers
+        return len(self._pool.devices) // (int(self._gpus) * self._workers)
 
     def describe(self) -> str:
         where = self._runtime.describe()
@@ -95,6 +109,9 @@ class LocalBackend(Backend):
             return where
         pool = ",".join(self._pool.devices.values())
         return f"{where}, {self._gpus:g} GPU each, taking turns at GPU {pool}"
+
+    def replicas(self) -> list[str]:
+        return list(map(str, self._team.replicas())) if self._team else []
 
     def links_to_project(self) -> bool:
         return not self.context.options["in_place"]
@@ -111,7 +128,8 @@ class LocalBackend(Backend):
         return self._runtime.prepare(snapshot, recorded)
 
     def render(self, task: Task) -> dict[str, Any]:
-        command = self._runtime.command(task.program)
+        program = self._team.program(task.program) if self._team else task.program
+        command = self._runtime.command(program)
         return {"command": [*command, *task.args], "first_arg": len(command), **self._shared_spec}
 
     def submit(self, jobs: Sequence[JobRef]) -> list[Outcome]:
@@ -126,7 +144,13 @@ class LocalBackend(Backend):
 
     def poll(self, jobs: Sequence[JobRef]) -> list[Observation | None]:
         try:
-            return [self._observe(job) for job in jobs]
+            seen = [self._observe(job) for job in jobs]
+            if not self._team:
+                return seen
+            return [
+                it and teams.with_replicas(it, job.folder)
+                for job, it in zip(jobs, seen, strict=True)
+            ]
         except OSError as error:
             raise Unreachable(f"Cannot use the job's folder: {error}") from error
         except EngineError as error:
@@ -153,7 +177,8 @@ class LocalBackend(Backend):
         self, job: JobRef, cursor: str | None, replica: str | None = None
     ) -> tuple[bytes, str | None]:
         try:
-            with open(Journal(job.folder).log, "rb") as log:
+            is_lead = replica is None or replica == self.replicas()[0]
+            with open(job.folder / ("log" if is_lead else f"log.{replica}"), "rb") as log:
                 log.seek(int(cursor or 0))
                 return log.read(_LOG_PIECE), str(log.tell())
         except FileNotFoundError:
@@ -185,9 +210,7 @@ class LocalBackend(Backend):
                 return  # A keeper has it already.
             try:
                 if not journal.read():
-                    self._keepers.hand_over(
-                        _order(job, self._runtime.spawn(job, self._devices(job))), lock
-                    )
+                    self._keepers.hand_over(_order(job, self._spawn(job)), lock)
             finally:
                 os.close(lock)
         except OSError as error:
@@ -211,10 +234,20 @@ class LocalBackend(Backend):
             return verdict.judge(facts, _order(job), journal.log)
         return Observation(JobStatus.RUNNING, started=facts["started"])
 
-    def _devices(self, job: JobRef) -> list[str] | None:
+    def _spawn(self, job: JobRef) -> runtimes.Spawn:
+        devices: list[str] | None = None if job.spec["gpus"] is None else []
         if job.spec["gpus"]:
-            return self._slots.claim(job.name, job.folder, job.spec["gpus"])
-        return None if job.spec["gpus"] is None else []
+            devices = self._slots.claim(job.name, job.folder, job.spec["gpus"], self._workers)
+        command, environ = self._runtime.spawn(job, devices)
+        return [*(teams.command(self._team, job, devices) if self._team else ()), *command], environ
+
+    @cached_property
+    def _team(self) -> Team | None:
+        return Team.of(self.context.options, self.context.flags)
+
+    @property
+    def _workers(self) -> int:
+        return self._team.workers if self._team else 1
 
     @cached_property
     def _runtime(self) -> runtimes.Runtime:
@@ -248,9 +281,10 @@ class LocalBackend(Backend):
 
     @cached_property
     def _gpus(self) -> float | None:
-        """None leaves the job to find whatever there is."""
+        """For each worker. None leaves the job to find whatever there is."""
         asked = job_options.requested_gpus(self.context.options)
-        return 1 if asked is None and self._pool.devices else asked
+        usual = (self._team and self._team.procs_per_worker) or 1
+        return usual if asked is None and self._pool.devices else asked
 
     @cached_property
     def _pool(self) -> gpus.Pool:

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import posixpath
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from caliban.platform import job_options
 from caliban.platform.api import Context
 
 OUTPUTS = "/caliban/outputs"  # When the job's own folder is not where it works.
+_TAKEN = re.compile(r"--(name|detach|restart)(=.*)?|-[it]*d[it]*")
+_LEAST_MEMORY = 6 * 2**20
 _KEY = "/.creds/credentials.json"
 
 
@@ -27,7 +30,17 @@ def _mount(typed: str) -> list[str]:
     if not source or not target:
         raise ValueError("expected HOST:PATH or HOST:PATH:ro, such as /datasets/mnist:data")
     access = "ro" if typed.endswith(":ro") else "rw"
-    return [options.path(source), posixpath.normpath(posixpath.join(WORKDIR, target)), access]
+    if (target := posixpath.normpath(posixpath.join(WORKDIR, target))) in (WORKDIR, "/"):
+        raise ValueError("expected a PATH that does not hide the code")
+    return [options.path(source), target, access]
+
+
+def _run_args(typed: str) -> list[str]:
+    words = shlex.split(typed)
+    for word in words:
+        if _TAKEN.fullmatch(word):
+            raise ValueError(f"drop {word}, since Caliban names, follows and removes the container")
+    return list(map(os.path.expanduser, words))
 
 
 MOUNT = Option(
@@ -41,7 +54,7 @@ IMAGE_ID = Option("image_id", "Use this image, and build none.", image_options.i
 RUN_ARGS = Option(
     "docker_run_args",
     "More arguments for the engine's run, quoted as in a shell.",
-    shlex.split,
+    _run_args,
     "ARGS",
 )
 # Any of these asks for a container.
@@ -72,6 +85,10 @@ def request(given: Options, environ: Mapping[str, str]) -> dict[str, Any]:
     for source, _, _ in given["mount"]:
         if not os.path.exists(source):
             raise UsageError(f"--mount: {source} does not exist. Create it, or correct the path.")
+    if (given["cpus"] or 0) > (cores := os.cpu_count() or 1):
+        raise UsageError(f"--cpus {given['cpus']:g}, but this machine has {cores}. Ask for fewer.")
+    if (given["memory"] or _LEAST_MEMORY) < _LEAST_MEMORY:
+        raise UsageError("A container needs --memory of at least 6M.")
     return {
         "mounts": given["mount"],
         "cloud_key": image_options.existing_key(given) or _gcloud_login(environ),

@@ -10,11 +10,11 @@ import subprocess
 import tempfile
 import time
 from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 from caliban import locks
 from caliban.image.engine import Engine, EngineError
+from caliban.platform import causes, times
 from caliban.platform.local import journal, processes
 from caliban.platform.local.journal import Facts, Journal
 from caliban.platform.local.order import Order
@@ -86,10 +86,10 @@ def _ending(state: dict[str, Any], facts: Facts, book: Journal, order: Order) ->
         if code in _ENGINE_WENT_DOWN and not state["OOMKilled"] and not facts.get("ending"):
             return {}
     return {
-        "returncode": 128 - code if 128 < code < 160 else code,
+        "returncode": causes.as_returncode(code),
         # Podman does not always notice, so the keeper has looked too.
         "killed_for_memory": bool(code and state["OOMKilled"]) or facts.get("killed_for_memory"),
-        "ended": _moment(state["FinishedAt"]),
+        "ended": times.seconds(state["FinishedAt"]),
     }
 
 
@@ -108,13 +108,6 @@ def _complete_log(book: Journal, order: Order) -> None:
         if subprocess.call(command, env=engine.environ(), stdout=whole, stderr=whole) == 0:
             whole.seek(os.fstat(log.fileno()).st_size)
             shutil.copyfileobj(whole, log)
-
-
-def _moment(text: str) -> float:
-    # Before Python 3.11, neither nanoseconds nor Z can be read.
-    seconds, zone = text[:19], text[19:].lstrip(".0123456789")
-    fraction = float("0" + text[19 : len(text) - len(zone)])
-    return datetime.fromisoformat(seconds + zone.replace("Z", "+00:00")).timestamp() + fraction
 
 
 def _state(engine: Engine, name: str) -> dict[str, Any]:

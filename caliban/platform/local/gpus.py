@@ -65,22 +65,28 @@ class Slots:
         self._held_by_others: set[str] = set()
         self._recheck_at = 0.0
 
-    def claim(self, name: str, job_folder: Path, gpus: float) -> list[str]:
-        """The devices for a job whose journal's lock the caller holds. Raises Busy."""
+    def claim(self, name: str, job_folder: Path, gpus: float, workers: int = 1) -> list[str]:
+        """`gpus` for each worker of a job whose journal's lock the caller holds. Raises Busy."""
         self._asked = True
-        share, needed = min(gpus, 1), math.ceil(gpus)
+        share, needed = min(gpus, 1), math.ceil(gpus) * workers
         self._folder.mkdir(parents=True, exist_ok=True)
         with locks.holding(self._folder / "turnstile"):
             taken, our_jobs = self._claims(excluding=name)
             promised = self._promised()
-            free = [d for d in self._pool.devices if taken[d] + share <= 1 + 1e-6]
+            # A device is listed once for each share that it has room for, the emptiest first.
+            room = (
+                (taken[device] + turn * share, device)
+                for device in self._pool.devices
+                for turn in range(min(needed, int((1 - taken[device]) / share + 1e-6)))
+            )
+            free = [device for _, device in sorted(room, key=lambda pair: pair[0])]
             free = [device for device in free if device not in promised]
             if len(free) >= needed and time.monotonic() >= self._recheck_at:
                 self._held_by_others = self._find_others(taken, our_jobs)
             free = [device for device in free if device not in self._held_by_others]
             if len(free) < needed:
-                raise self._wait_in_line(needed)
-            chosen = sorted(free, key=taken.__getitem__)[:needed]
+                raise self._wait_in_line(math.ceil(needed * share))
+            chosen = free[:needed]
             claim = {"folder": str(job_folder), "devices": chosen, "share": share}
             files.write_atomically(self._folder / f"{name}.claim", json.dumps(claim).encode())
             self.leave_line()

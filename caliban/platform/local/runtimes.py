@@ -131,7 +131,7 @@ class Containers(Runtime):
         return f"in {self._workshop.engine.name} containers (--runtime host needs none)"
 
     def examine(self) -> str:
-        self._workshop.check_engine("Start it, or run with no container: --runtime host")
+        self._workshop.check_engine("run with no container: --runtime host")
         return f"jobs use {self._workshop.engine.name}"
 
     def prepare(self, snapshot: Snapshot, recorded: Mapping[str, Any] | None) -> dict[str, Any]:

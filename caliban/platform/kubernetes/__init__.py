@@ -1,0 +1,1 @@
+"""Runs jobs on Kubernetes. Objects are plain JSON throughout, whatever their kind."""

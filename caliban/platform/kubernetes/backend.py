@@ -1,0 +1,301 @@
+"""The Kubernetes backend. The client loads only when the cluster is first called."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from caliban.errors import CalibanError, UsageError
+from caliban.image.engine import Engine
+from caliban.options import Option, Options
+from caliban.platform import hardware, job_options, remote_image
+from caliban.platform.api import (
+    PROTOCOL,
+    Backend,
+    JobRef,
+    JobStatus,
+    Observation,
+    Outcome,
+    Task,
+    Unreachable,
+)
+from caliban.platform.kubernetes import kubeconfig, links, manifest, names, options, template
+from caliban.platform.kubernetes.kinds import KINDS, Job, Kind, TrainJob
+from caliban.platform.kubernetes.kubeconfig import Address
+from caliban.platform.kubernetes.template import Json
+from caliban.platform.team import Team
+from caliban.snapshot.program import Program
+from caliban.snapshot.vault import Snapshot
+
+if TYPE_CHECKING:
+    from caliban.platform.kubernetes.census import Census
+    from caliban.platform.kubernetes.client import Client
+    from caliban.platform.kubernetes.pods import Pod
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class KubernetesBackend(Backend):
+    protocol = PROTOCOL
+    options: ClassVar[Sequence[Option]] = (options.CONTEXT, *options.JOBS)
+    has_fleeting_logs = True
+    pace = 0.5
+
+    def settle(self) -> Options:
+        given = self.context.options
+        if given["spot"] and given["nonpreemptible"]:
+            raise UsageError("--spot and --nonpreemptible disagree. Drop one.")
+        if not self._team and (given["kind"] != "job" or "clean_pod_policy" in self.context.flags):
+            raise UsageError(
+                "--kind and --clean_pod_policy need --distributed torch or tensorflow."
+            )
+        if given["export"] and self._passed:
+            raise UsageError(f"--export cannot carry --env {self._passed[0]}. Use a --secret.")
+        if given["export"] and self._has_service:
+            raise UsageError(
+                "--export writes no Service for an Indexed Job. Choose another --kind."
+            )
+        if not given["output_volume"]:
+            self.context.notify("Files that jobs write end with them. --output_volume keeps them.")
+        return {**remote_image.settle(self.context), **self._settle_cluster()}
+
+    def describe(self) -> str:
+        given = self.context.options
+        return (
+            f"on the cluster {given['context']}, in {given['namespace']}"
+            if given["context"]
+            else "on Kubernetes"
+        )
+
+    def replicas(self) -> list[str]:
+        return list(map(str, self._team.replicas())) if self._team else []
+
+    def examine(self) -> str:
+        address = self._address()
+        self._connect(address).find(self._kind.resource, labelSelector=f"{names.JOB}=none")
+        return f"{address['server']} answers, for the namespace {address['namespace']}"
+
+    def prepare(
+        self, snapshot: Snapshot, program: Program, recorded: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        from caliban.platform.kubernetes import submission
+
+        cluster = {}
+        if not self.context.options["export"]:
+            cluster["cluster"] = address = self._address()
+            # What the cluster would refuse is found before the build, and with nothing recorded.
+            submission.rehearse(self._connect(address), self._kind, self.render(Task(program, [])))
+        has_gpus = bool(hardware.gpus(self.context.options))
+        image = remote_image.prepare(
+            self.context, snapshot, program, recorded, has_gpus, self._registry
+        )
+        return image | cluster
+
+    def render(self, task: Task) -> dict[str, Any]:
+        return manifest.render(self._kind, self._template, self._team, self.context.options, task)
+
+    def export(self, job: JobRef) -> dict[str, Any]:
+        return manifest.bind(job, self._name(job))
+
+    def submit(self, jobs: Sequence[JobRef]) -> list[Outcome]:
+        from caliban.platform.kubernetes import submission
+
+        client = self._client(jobs[0])
+        send = submission.Sender(client, self._kind).send
+        return _in_parallel(lambda job: send(self.export(job), self._companions(job)), jobs)
+
+    def poll(self, jobs: Sequence[JobRef]) -> list[Observation | None]:
+        from caliban.platform.kubernetes.census import Census
+
+        seen: dict[str, Observation | None] = {}
+        for client, its_jobs in self._by_cluster(jobs):
+            census = Census(client, self._kind, its_jobs)
+            seen |= {job.name: self._observe(job, census) for job in its_jobs}
+            ended = [job for job in its_jobs if (it := seen[job.name]) and it.status.is_terminal()]
+            with suppress(CalibanError):  # They also go with the job.
+                self._delete_companions(ended)
+        return [seen[job.name] for job in jobs]
+
+    def stop(self, jobs: Sequence[JobRef]) -> None:
+        from caliban.platform.kubernetes.client import ApiError
+
+        def delete(job: JobRef) -> None:
+            client = self._client(job)
+            # In the foreground, so that the job is there for as long as any of its pods is.
+            client.delete(self._kind.resource, self._name(job), propagationPolicy="Foreground")
+            with suppress(ApiError):  # This only sets the grace. With 0, nobody waits for the kill.
+                grace = max(1, math.ceil(job.grace))
+                client.delete(
+                    "v1/pods", labelSelector=f"{names.JOB}={job.name}", gracePeriodSeconds=grace
+                )
+
+        _in_parallel(delete, jobs)
+        self._delete_companions(jobs)
+
+    def read_log(
+        self, job: JobRef, cursor: str | None, replica: str | None = None
+    ) -> tuple[bytes, str | None]:
+        from caliban.platform.kubernetes import logs
+
+        return logs.read(self._client(job), self._pods(job, replica), cursor)
+
+    def fetch_outputs(self, job: JobRef, folder: Path) -> None:
+        from caliban.platform.kubernetes import outputs
+
+        if not self.context.options["output_volume"]:
+            raise CalibanError(f"Job {job.id} had no --output_volume, so its files ended with it.")
+        running = next((pod for pod in self._pods(job, None) if pod.phase == "Running"), None)
+        pod = self._kind.template(self.export(job)["spec"])
+        outputs.fetch(self._client(job), running, pod, folder)
+
+    def clean_up(self, jobs: Sequence[JobRef]) -> None:
+        _in_parallel(
+            lambda job: self._client(job).delete(self._kind.resource, self._name(job)), jobs
+        )
+        self._delete_companions(jobs)
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    def _settle_cluster(self) -> Options:
+        given = self.context.options
+        address = kubeconfig.locate(self.context.environ, given["context"]) or {}
+        if address.get("unverified"):
+            self.context.notify("Your kubeconfig turns TLS verification off for this cluster.")
+        return {
+            "context": address.get("context", given["context"]),
+            "namespace": given["namespace"] or address.get("namespace"),
+        }
+
+    def _address(self) -> Address:
+        """Of the cluster that the options name. It is recorded, and leads back to the jobs."""
+        given = self.context.options
+        address = kubeconfig.require(self.context.environ, given["context"])
+        return {**address, "namespace": given["namespace"] or address["namespace"]}
+
+    def _address_of(self, job: JobRef) -> Address:
+        if "cluster" not in job.environment:
+            raise Unreachable(f"Job {job.id} does not say which cluster has it.")
+        return dict(job.environment["cluster"])
+
+    def _open(self, address: Address) -> "Client":
+        return kubeconfig.connect(address, self.context.environ)
+
+    def _registry(self, engine: Engine) -> str:
+        if registry := self.context.options["registry"]:
+            return str(registry)
+        raise UsageError(
+            "Say where the cluster can pull the image from: --registry PREFIX, such as "
+            "ghcr.io/my-lab. Or name one that is pushed already, with --image_tag."
+        )
+
+    def _connect(self, address: Address) -> "Client":
+        if (key := json.dumps(address, sort_keys=True)) not in self._clients:
+            self._clients[key] = self._open(address)
+        return self._clients[key]
+
+    def _client(self, job: JobRef) -> "Client":
+        return self._connect(self._address_of(job))
+
+    def _by_cluster(self, jobs: Sequence[JobRef]) -> Iterable[tuple["Client", list[JobRef]]]:
+        found: dict[Client, list[JobRef]] = {}
+        for job in jobs:
+            found.setdefault(self._client(job), []).append(job)
+        return found.items()
+
+    def _observe(self, job: JobRef, census: "Census") -> Observation | None:
+        from caliban.platform.kubernetes.status import Reading
+
+        pods = census.pods[job.name]
+        if not (found := census.objects.get(job.name)):
+            is_live = any(pod["status"].get("phase") in ("Pending", "Running") for pod in pods)
+            return Observation(JobStatus.SUBMITTED) if is_live else None
+        is_steady = pods and all(pod["status"].get("phase") == "Running" for pod in pods)
+        events = {} if is_steady else census.events
+        reading = Reading(self._kind, self._team, found, pods, events, job.details)
+        seen, given = reading.observation(), self.context.options
+        lead = next(iter(reading.newest.values()), None)
+        url = links.to_job(
+            given["dashboard_url"],
+            self._address_of(job),
+            self._kind.name,
+            namespace=found["metadata"]["namespace"],
+            name=found["metadata"]["name"],
+            pod=lead.name if lead else None,
+            container=self._kind.container,
+        )
+        details = {**seen.details, "name": self._name(job), **self._shortfall(seen, found, census)}
+        sweeps_up = seen.status.is_terminal() and self._team and given["clean_pod_policy"] == "All"
+        return seen._replace(url=url, details=details, lingers=seen.lingers or bool(sweeps_up))
+
+    def _shortfall(self, seen: Observation, found: Json, census: "Census") -> Json:
+        if not self._team or not self._kind.has_operator or seen.status is not JobStatus.RUNNING:
+            return {}
+        wanted = len(self._team.replicas())
+        made = {"pods": len(seen.details["pods"])}
+        if not isinstance(self._kind, TrainJob) and census.services is not None:
+            made["services"] = census.services[found["metadata"]["uid"]]
+        short = " and ".join(
+            f"{count} of {wanted} {what}" for what, count in made.items() if count < wanted
+        )
+        return {"warning": short and f"The operator has made only {short}."}
+
+    def _pods(self, job: JobRef, replica: str | None) -> list["Pod"]:
+        from caliban.platform.kubernetes import census, status
+
+        pods = status.by_replica(self._kind, self._team, census.pods_of(self._client(job), job))
+        return pods.get(replica or next(iter(self.replicas()), status.LONE), [])
+
+    def _companions(self, job: JobRef) -> list[Json]:
+        """The objects that a job needs beside its own, under the same name."""
+        name, environ = self._name(job), self.context.environ
+        values = {key: environ[key] for key in self._passed if key in environ}
+        secrets = [manifest.secret(job, name, values)] if self._passed else []
+        return secrets + [manifest.service(job, name)] * self._has_service
+
+    def _delete_companions(self, jobs: Sequence[JobRef]) -> None:
+        for resource in ["v1/secrets"] * bool(self._passed) + ["v1/services"] * self._has_service:
+            _in_parallel(lambda job: self._client(job).delete(resource, self._name(job)), jobs)  # noqa: B023
+
+    def _name(self, job: JobRef) -> str:
+        return names.of_job(job, self.context.options["name"])
+
+    @property
+    def _has_service(self) -> bool:
+        return bool(self._team) and isinstance(self._kind, Job)
+
+    @cached_property
+    def _passed(self) -> list[str]:
+        return job_options.passed_names(self.context.options)
+
+    @cached_property
+    def _kind(self) -> Kind:
+        return KINDS[self.context.options["kind"]]
+
+    @cached_property
+    def _team(self) -> Team | None:
+        team = Team.of(self.context.options, self.context.flags)
+        return team and self._kind.settle(team, self.context.options)
+
+    @cached_property
+    def _template(self) -> Json:
+        return template.build(self.context.options, self.context.environ, self._kind.container)
+
+    @cached_property
+    def _clients(self) -> dict[str, "Client"]:
+        return {}
+
+
+def _in_parallel(action: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from caliban.platform.kubernetes.client import THREADS
+
+    first = list(map(action, items[:1]))  # Alone, so that an outage costs one timeout.
+    with ThreadPoolExecutor(THREADS) as pool:
+        return first + list(pool.map(action, items[1:]))

@@ -1,0 +1,54 @@
+"""A distributed job here: what its keeper spawns, and what its runner's report means."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from caliban import files
+from caliban.platform import causes
+from caliban.platform.api import JobRef, Observation, Reason
+from caliban.platform.local import team_runner
+from caliban.platform.local.gpus import VISIBLE_DEVICES
+from caliban.platform.team import Team
+
+
+def command(team: Team, job: JobRef, devices: Sequence[str] | None) -> list[str]:
+    """To go before the job's own. The devices are dealt out evenly among the workers."""
+    each = len(devices or ()) // team.workers
+    replicas = []
+    for position, replica in enumerate(team.replicas()):
+        own = ",".join((devices or ())[position * each : (position + 1) * each])
+        replicas.append(
+            {"name": str(replica), "env": {} if devices is None else {VISIBLE_DEVICES: own}}
+        )
+    roster = {
+        "folder": str(job.folder),
+        "replicas": replicas,
+        "deciders": team.deciders,
+        "restart_policy": team.restart_policy,
+        "max_restarts": team.max_restarts,
+        "grace": job.spec["grace"],
+    }
+    addresses = [f"127.0.0.1:$CALIBAN_PORT_{position}" for position in range(len(replicas))]
+    launcher = team.launcher("$CALIBAN_REPLICA", addresses)
+    return [sys.executable, "-IS", team_runner.__file__, json.dumps(roster), *launcher]
+
+
+def with_replicas(seen: Observation, folder: Path) -> Observation:
+    report = json.loads(files.read_end(folder / team_runner.REPORT, 2**24) or "{}")
+    replicas = report.get("replicas", [])
+    for replica in replicas if seen.status.is_terminal() else ():
+        replica["state"] = replica["state"].replace("Running", "Removed")
+    seen = seen._replace(
+        details={**seen.details, "replicas": replicas},
+        restarts=sum(replica["restarts"] for replica in replicas),
+    )
+    blamed = (Reason.EXIT_CODE, Reason.SIGNAL, Reason.OUT_OF_MEMORY)
+    if not (culprit := report.get("culprit")) or seen.reason not in blamed:
+        return seen
+    log = folder / ("log" if culprit == replicas[0]["name"] else f"log.{culprit}")
+    reason, message = causes.explain(report["returncode"], files.read_end(log, causes.LOG_END))
+    if report["is_loop"]:
+        reason, message = Reason.CRASH_LOOP, f"Restarted past --max_restarts. {message}"
+    return seen._replace(reason=reason, message=f"{culprit}: {message}")

@@ -1,0 +1,260 @@
+"""Jobs of several workers, wherever workers can run here."""
+
+import json
+import shutil
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests import bed
+from tests.google_cloud.services import PROJECT
+from tests.lab import is_alive, kill, until
+
+full = pytest.mark.full
+TORCH = ("--distributed", "torch", "--workers", 2)
+TENSORFLOW = (
+    "--distributed",
+    "tensorflow",
+    "--workers",
+    2,
+    "--parameter_servers",
+    1,
+    "--evaluators",
+    1,
+)
+# The first argument is a dict from a replica's role and index to what it does on each of its runs:
+# exit with that code, or "hold". The lead waits until all the others have spoken.
+REPLICA = """
+    import json, os, pathlib, sys, time
+    config = json.loads(os.environ.get("TF_CONFIG", "{}"))
+    rank = os.environ.get("RANK")
+    task = {"type": "worker", "index": rank} if rank else config["task"]
+    name = "{type}-{index}".format(**task)
+    print(json.dumps({"pid": os.getpid(), "env": dict(os.environ)}))
+    with open(name + ".runs", "a") as runs:
+        runs.write(".")
+    script = json.loads(sys.argv[1])
+    while not all(os.path.exists(other + ".runs") for other in script):
+        time.sleep(0.05)
+    steps = script[name]
+    step = steps[min(len(steps), os.path.getsize(name + ".runs")) - 1]
+    time.sleep(600) if step == "hold" else sys.exit(step)
+"""
+
+
+@pytest.fixture(params=["local", pytest.param("kubernetes", marks=full)])
+def anywhere(request, lab):
+    lab.write("job.py", REPLICA)
+    if request.param == "kubernetes":
+        request.getfixturevalue("cluster").settle(lab, output_volume="outputs", grace=1)
+    return request.param
+
+
+def run(lab, *flags, code=0, env=None, **script):
+    steps = {name.replace("_", "-"): steps for name, steps in script.items()}
+    (job,) = lab.run(*flags, "job.py", "--", json.dumps(steps), code=code, env=env)
+    return job
+
+
+def seen_by(lab, replica):
+    return json.loads(lab.call("logs", 1, "--replica", replica).stdout.splitlines()[0])
+
+
+def states(lab):
+    return {replica["name"]: replica["state"] for replica in lab.json("show", 1)["replicas"]}
+
+
+def weights(lab):
+    return [
+        line
+        for line in lab.call("logs", 1, "--all_replicas").stdout.splitlines()
+        if "weights" in line
+    ]
+
+
+def test_each_role_has_its_tf_config_and_no_server_outlives_the_job(lab, anywhere):
+    run(lab, *TENSORFLOW, chief_0=[0], worker_0=["hold"], ps_0=["hold"], evaluator_0=["hold"])
+    configs = {name: json.loads(seen_by(lab, name)["env"]["TF_CONFIG"]) for name in states(lab)}
+    assert ["{type}-{index}".format(**config["task"]) for config in configs.values()] == list(
+        configs
+    )
+    cluster = configs["chief-0"]["cluster"]
+    assert all(config["cluster"] == cluster for config in configs.values())
+    assert (list(cluster), len({address for (address,) in cluster.values()})) == (
+        ["chief", "worker", "ps"],
+        3,
+    )
+    assert states(lab)["chief-0"] == "Succeeded"
+    assert "Running" not in states(lab).values()
+    assert not lab.processes("job.py")
+
+
+def test_one_workers_failure_fails_the_job_names_it_and_ends_the_others(lab, anywhere):
+    job = run(lab, *TORCH, worker_0=["hold"], worker_1=[7], code=1)
+    assert (job["exit_code"], job["message"].startswith("worker-1")) == (7, True)
+    variables = seen_by(lab, "worker-1")["env"]
+    assert [variables[name] for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")] == ["1", "2", "0"]
+    assert "worker-1: Failed" in lab.call("show", 1).stdout
+    assert "It has worker-0, worker-1" in lab.call("logs", 1, "--replica", "ps-0", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "second", "outcome"),
+    [
+        ("--success_policy lead", ["hold"], ("SUCCEEDED", None, 0)),
+        ("--restart_policy OnFailure", [1, 0], ("SUCCEEDED", None, 1)),
+        ("--restart_policy ExitCode", [137, 2], ("FAILED", "exit_code", 1)),
+        ("--restart_policy OnFailure --max_restarts 0", [1], ("FAILED", "crash_loop")),
+    ],
+)
+def test_policies(lab, anywhere, flags, second, outcome):
+    job = run(
+        lab, *TORCH, *flags.split(), worker_0=[0], worker_1=second, code=int(outcome[0] == "FAILED")
+    )
+    assert (job["status"], job["reason"], job["restarts"])[: len(outcome)] == outcome
+
+
+def test_always_restarts_a_server_that_exits_well_and_a_killed_worker_is_named(lab):
+    lab.write("job.py", REPLICA)
+    flags = (
+        "--distributed=tensorflow",
+        "--parameter_servers=1",
+        "--restart_policy=Always",
+        "--max_restarts=1",
+    )
+    run(lab, "--detach", *flags, chief_0=["hold"], ps_0=[0, "hold"])
+    until(
+        lambda: (
+            lab.json("status")[0]["restarts"]
+            and lab.call("logs", 1, "--replica=ps-0").stdout.count('pid"') == 2
+        )
+    )
+    server = json.loads(lab.call("logs", 1, "--replica=ps-0").stdout.splitlines()[-1])["pid"]
+    kill(seen_by(lab, "chief-0")["pid"])
+    lab.caliban("wait", code=1)
+    assert (
+        "chief-0: Restarted past --max_restarts. Killed by SIGKILL"
+        in lab.json("show", 1)["message"]
+    )
+    assert not is_alive(server)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "pool", "slots"), [(2, "4,5,6,7", ["4,5", "6,7"]), (0.5, "3", ["3", "3"])]
+)
+def test_each_local_worker_has_its_own_gpu_slot(lab, gpus, pool, slots):
+    lab.write("job.py", REPLICA)
+    run(lab, *TORCH, "--gpus", gpus, worker_0=[0], worker_1=[0], env={"CUDA_VISIBLE_DEVICES": pool})
+    assert [seen_by(lab, name)["env"]["CUDA_VISIBLE_DEVICES"] for name in states(lab)] == slots
+
+
+@full
+@pytest.mark.parametrize("processes", [1, 2])
+def test_real_data_parallel_training_ends_with_equal_weights(lab, anywhere, request, processes):
+    shutil.copy(Path(__file__).with_name("projects") / "ddp/train.py", lab.project)
+    flags = ["--procs_per_worker", processes] * (processes > 1)
+    if anywhere == "kubernetes":  # PyTorch is too large to build into an image for a test.
+        cluster = request.getfixturevalue("cluster")
+        cluster.create(*cluster.volume("packages", sysconfig.get_path("purelib")))
+        flags += ["--volume", "packages:/packages:ro", "--env", "PYTHONPATH=/packages"]
+    lab.run(*TORCH, *flags, "train.py", "--", "--n", "1")
+    lines = "".join(weights(lab))
+    (learnt,) = {piece.partition("]]")[0] for piece in lines.split("[[")[1:]}
+    assert (lines.count(learnt), lines.count(f"weights {2 * processes}") > 0) == (
+        2 * processes,
+        True,
+    )
+
+
+@full
+def test_a_pod_killed_mid_run_and_then_sigterm_to_a_pipeline_step(lab, cluster):
+    lab.write("job.py", REPLICA)
+    cluster.settle(lab, output_volume="outputs", grace=1, clean_pod_policy="All")
+    holding = json.dumps({"worker-0": ["hold"], "worker-1": ["hold"]})
+    lab.caliban("run", "--detach", *TORCH, "job.py", "--", holding)
+    until(lambda: lab.call("logs", 1, "--all_replicas").stdout.count("\n") == 2)
+    pod = lab.json("show", 1)["replicas"][1]["pod"]
+    cluster.kubectl("exec", pod, "--", "sh", "-c", f"kill -9 {seen_by(lab, 'worker-1')['pid']}")
+    lab.caliban("wait", code=1)
+    assert lab.json("show", 1)["message"] == f"worker-1 ({pod}): Killed by SIGKILL."
+    assert cluster.names("jobs,pods,services") == []
+
+    step = lab.start("run", "--stop_on_exit", *TORCH, "job.py", "--", holding)
+    step.stdout.readline()  # The lead's log is streamed.
+    step.terminate()
+    lab.finish(step, code=130)
+    assert (lab.states(), cluster.names("jobs,pods,services")) == (["FAILED", "STOPPED"], [])
+
+
+@full
+@pytest.mark.parametrize("platform", ["vertex", "caip"])
+def test_worker_pools_on_googles_services(lab, google, platform):
+    google.runs_containers = google.expands_args = True
+    lab.write("job.py", REPLICA)
+    where = (
+        "--platform",
+        platform,
+        "--base_image",
+        bed.need("TESTBED_BASE_IMAGE"),
+        "--output_uri=gs://bucket",
+    )
+    run(lab, *where, *TORCH, worker_0=[0], worker_1=["hold"])
+    lead, other = (seen_by(lab, name)["env"] for name in ("worker-0", "worker-1"))
+    assert (lead["RANK"], other["RANK"], other["WORLD_SIZE"], other["MASTER_ADDR"]) == (
+        "0",
+        "1",
+        "2",
+        "127.0.0.1",
+    )
+    assert lead["MASTER_PORT"] == other["MASTER_PORT"] != "29500"
+
+
+def test_tensorflows_roles_on_googles_services(lab):
+    def spec(platform):
+        return lab.plan("--platform", platform, "--project_id", PROJECT, *TENSORFLOW, "job.py")[0][
+            "spec"
+        ]
+
+    assert [pool["replicaCount"] for pool in spec("vertex")["jobSpec"]["workerPoolSpecs"]] == [
+        "1"
+    ] * 4
+    counts = {key for key in spec("caip")["trainingInput"] if key.endswith("Count")}
+    assert counts == {"workerCount", "parameterServerCount", "evaluatorCount"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "alternative"),
+    [
+        ("--workers 2", "needs --distributed"),
+        ("--distributed torch --evaluators 1", "Use --workers"),
+        ("--distributed tensorflow --procs_per_worker 2", "Use --workers"),
+        ("--distributed torch --runtime docker", "--runtime host"),
+        ("--distributed torch --clean_pod_policy All", "Drop it"),
+        ("K --restart_policy Always", "Use OnFailure"),
+        ("K --clean_pod_policy None", "Use Running"),
+        ("K --kind tfjob", "--kind job"),
+        ("K --kind pytorchjob --distributed tensorflow", "--kind job"),
+        ("K --kind pytorchjob --success_policy all", "--kind job"),
+        ("K --kind trainjob --distributed tensorflow", "--kind tfjob"),
+        ("K --kind trainjob --success_policy lead", "--kind job"),
+        ("K --kind trainjob --clean_pod_policy None", "--kind pytorchjob"),
+        *(
+            (f"K --kind trainjob --restart_policy {p}", "--kind job")
+            for p in ("Always", "Never", "ExitCode")
+        ),
+        *(
+            (f"--platform {p} --project_id p --distributed torch --success_policy all", "gke")
+            for p in ("vertex", "caip")
+        ),
+        *(
+            (f"--platform {p} --project_id p --distributed torch --restart_policy Never", "gke")
+            for p in ("vertex", "caip")
+        ),
+    ],
+)
+def test_what_a_platform_or_kind_cannot_honour_is_refused_with_an_alternative(
+    lab, flags, alternative
+):
+    words = flags.replace("K ", "--platform kubernetes --distributed torch ").split()
+    assert alternative in lab.call("run", "--dry_run", *words, "job.py", code=2).stderr
