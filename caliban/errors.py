@@ -19,6 +19,10 @@ class HistoryError(CalibanError):
     """The history cannot be read or written."""
 
 
+class HistoryOffline(HistoryError):
+    """Its server does not answer, which may pass."""
+
+
 def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence to append to a message about a misspelt word; empty if nothing is near."""
     import difflib

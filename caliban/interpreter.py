@@ -7,7 +7,7 @@ from pathlib import Path
 # was itself started from a checkout.
 _BOOTSTRAP = (
     "import sys; sys.path[:] = [*filter(None, sys.path), {root!r}]; "
-    "from {module} import main; main()"
+    "from {module} import main; sys.exit(main())"
 )
 
 

@@ -63,9 +63,11 @@ class Reason(_Name):
     COULD_NOT_START = "could_not_start"
     REJECTED = "rejected"
     EVICTED = "evicted"
+    NODE_FAILURE = "node_failure"
     CRASH_LOOP = "crash_loop"
     PLATFORM_ERROR = "platform_error"
     STOPPED = "stopped"
+    EARLY_STOPPED = "early_stopped"
     LOST = "lost"
 
 

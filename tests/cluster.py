@@ -1,5 +1,6 @@
 """The test bed's cluster, seen through kubectl rather than through Caliban."""
 
+import base64
 import json
 import os
 import shutil
@@ -71,3 +72,14 @@ class Cluster:
 
     def kubeconfig(self):
         return yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
+
+    def stand_in_for_gke(self, google):
+        """Clusters that Google's stand-in creates are then this one."""
+        config = self.kubeconfig()
+        access = config["clusters"][0]["cluster"]
+        authority = base64.b64encode(Path(access["certificate-authority"]).read_bytes()).decode()
+        google.cluster_token = config["users"][0]["user"]["token"]
+        google.cluster_access = {
+            "endpoint": access["server"].removeprefix("https://"),
+            "masterAuth": {"clusterCaCertificate": authority},
+        }

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from caliban.history.util import get_sql_engine
+from tests import bed
 from tests.lab import Lab
 
 pytest.register_assert_rewrite("caliban.testing.contract")
@@ -62,7 +63,8 @@ def sealed(request, tmp_path, monkeypatch):
     if not (request.node.get_closest_marker("full") and "TESTBED_REGISTRY" in os.environ):
         for name in ("DOCKER_HOST", "CONTAINER_HOST"):
             monkeypatch.setenv(name, f"unix://{tmp_path}/none")
-        monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))
+        for name in ("KUBECONFIG", "SLURM_CONF"):  # With none, Slurm's clients would ask DNS.
+            monkeypatch.setenv(name, os.devnull)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
@@ -109,3 +111,18 @@ def cluster():
 
     with Cluster() as namespace:
         yield namespace
+
+
+@pytest.fixture
+def postgres():
+    """The URL of an empty database on the test bed's server."""
+    server, name = bed.need("TESTBED_POSTGRES_URL"), f"test_{os.urandom(4).hex()}"
+    bed.output("psql", server, "-c", f"CREATE DATABASE {name}")
+    yield f"{server.rpartition('/')[0]}/{name}"
+    bed.output("psql", server, "-c", f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.full)])
+def either_database(request, monkeypatch):
+    if request.param == "postgres":
+        monkeypatch.setenv("CALIBAN_DB_URL", request.getfixturevalue("postgres"))

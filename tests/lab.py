@@ -158,6 +158,12 @@ class Lab:
 
     def sql(self, statement):
         """Straight from the database, so that nothing is reconciled."""
+        if (url := os.environ.get("CALIBAN_DB_URL", "")).startswith("postgresql"):
+            import psycopg
+
+            with psycopg.connect(url) as connection:
+                cursor = connection.execute(statement)
+                return cursor.fetchall() if cursor.description else []
         with closing(sqlite3.connect(self.home / "history.db", timeout=60)) as connection:
             rows = connection.execute(statement).fetchall()
             connection.commit()

@@ -1,8 +1,16 @@
 """The contract suite on the built-in backends, and the registry."""
 
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
 from caliban.platform.local.backend import LocalBackend
 from caliban.testing.backend import TestBackend
 from caliban.testing.contract import BackendContract
+from tests import bed
 
 
 class TestLocal(BackendContract):
@@ -43,3 +51,20 @@ def test_a_plug_in_brings_its_own_flags_and_a_broken_one_breaks_only_itself(lab)
     assert "cannot honour --flavour" in lab.caliban("run", "--flavour=x", "job.py", code=2).stderr
     assert "does not load" in lab.caliban("run", "--platform=broken", "job.py", code=1).stderr
     assert "protocol 99" in lab.caliban("run", "--platform=future", "job.py", code=1).stderr
+
+
+@pytest.mark.full
+def test_the_example_plug_in_installs_passes_the_contract_and_runs_a_sweep(lab):
+    source = shutil.copytree(
+        Path(__file__).parents[1] / "examples/caliban-tmux", lab.root / "source"
+    )
+    flags = ("--no-deps", "--no-index", "--no-build-isolation", "--target", lab.root / "site")
+    bed.output(sys.executable, "-m", "pip", "install", *flags, source)
+    assert "11 passed" in bed.output(
+        sys.executable, "-m", "pytest", source, "--basetemp", lab.root / "t"
+    )
+    lab.env["PYTHONPATH"] = str(lab.root / "site")
+    where = ("--platform", "tmux", "--tmux_socket", f"test-{os.urandom(4).hex()}")
+    jobs = lab.run(*where, "--sweep", "exit=0,3", "job.py", code=1)
+    assert [(job["platform"], job["exit_code"]) for job in jobs] == [("TMUX", 0), ("TMUX", 3)]
+    assert lab.caliban("logs", 2).stdout == "hello from job 2\n"

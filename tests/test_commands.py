@@ -6,8 +6,12 @@ import shutil
 from datetime import datetime
 from pathlib import Path
 
+import pytest
+
 from caliban.testing.backend import fault_switch
 from tests.lab import JOB, is_alive, kill, tree, until
+
+pytestmark = pytest.mark.usefixtures("either_database")
 
 JOB_KEYS = (
     "id experiment_id attempt retry_of restarts exit_code xgroup user platform status container "
@@ -241,7 +245,9 @@ def test_gc_leaves_another_historys_code_alone(lab):
 def test_doctor(lab):
     checks = {check["check"]: check for check in lab.json("doctor")}
     assert all(check["ok"] for check in checks.values())
-    assert "intact" in checks["history"]["message"]
+    assert ("postgresql:" if "CALIBAN_DB_URL" in os.environ else "intact") in checks["history"][
+        "message"
+    ]
     assert "no python" in lab.call("doctor", env={"PATH": "/nowhere"}, code=1).stdout
 
 

@@ -24,6 +24,8 @@ from caliban.history.util import (
 )
 from tests.lab import is_alive, kill, until
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 
 def make_job(session, platform=Platform.TEST):
     xgroup = ExperimentGroup()

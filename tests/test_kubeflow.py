@@ -220,10 +220,10 @@ def test_an_invalid_tfjob_fails_and_a_trainjob_completes(lab, kubeflow):
 @pytest.mark.full
 def test_a_missing_crd_suggests_the_plain_job(lab, cluster):
     cluster.settle(lab)
-    # Other tests install Kubeflow's, so this asks for a version that nobody has.
+    # Other tests install Kubeflow's, so this asks for a group that nobody has.
     elsewhere = lab.rig(
         "caliban",
-        "from caliban.platform.kubernetes.kinds import TFJob\nTFJob.api_version = 'kubeflow.org/v9'",
+        "from caliban.platform.kubernetes.kinds import TFJob\nTFJob.api_version = 'none.org/v9'",
     )
     said = lab.caliban(
         "run", "--distributed=tensorflow", "--kind=tfjob", "job.py", env=elsewhere, code=2

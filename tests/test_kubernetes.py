@@ -118,6 +118,17 @@ def test_an_evicted_job_resumes_from_its_checkpoint_for_free(lab, cluster):
     )
 
 
+def test_an_eviction_that_nobody_saw_is_still_counted_and_marked(lab, cluster):
+    lab.caliban("run", "--detach", "job.py")
+    until(lambda: list(cluster.disks.rglob("checkpoint")))
+    cluster.evict(*(first := cluster.names("pods")))
+    until(lambda: first[0] not in cluster.names("pods"))
+    lab.release()
+    lab.caliban("wait")
+    job = lab.json("show", 1)
+    assert (job["restarts"], "restarted" in "".join(job["log_tail"])) == (1, True)
+
+
 def test_parallel_caps_the_jobs_and_stop_leaves_no_pod(lab, cluster):
     start(lab, "--parallel", 1, "--sweep", "n=1", "--env", "HOME")
     lab.caliban("run", "--detach", "--parallel", 1, "--sweep", "n=1,2", "job.py")
@@ -250,14 +261,7 @@ def test_job_ls_knows_arenas_jobs_and_the_dashboard(lab, cluster):
 
 
 def test_gke_with_only_google_credentials(lab, cluster, google):
-    config = cluster.kubeconfig()
-    access = config["clusters"][0]["cluster"]
-    authority = base64.b64encode(Path(access["certificate-authority"]).read_bytes()).decode()
-    google.cluster_token = config["users"][0]["user"]["token"]
-    google.cluster_access = {
-        "endpoint": urlsplit(access["server"]).netloc,
-        "masterAuth": {"clusterCaCertificate": authority},
-    }
+    cluster.stand_in_for_gke(google)
     cluster.settle(lab, registry=None, volume=["data:data"])
     lab.env["KUBECONFIG"] = os.devnull
     lab.call("cluster", "create", "--zone", "us-central1-a")

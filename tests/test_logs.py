@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from caliban.cli.log_view import Screen, last_lines
+from caliban.launch.log_view import Screen, last_lines
 from tests.lab import CALIBAN, JOB
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from caliban import options
+from caliban.launch.following_options import DETACH, STOP_ON_EXIT
 from caliban.options import Option
 from caliban.states import JobStatus
 
@@ -95,6 +96,18 @@ def _cluster(name: str, summary: str, *own: Option, operands: str = "") -> Comma
     )
 
 
+def _metric_sections(ranks: bool = True) -> Sections:
+    from caliban.launch.options import MAXIMIZE, METRIC_PATTERN, MINIMIZE
+
+    return {"metrics": (MINIMIZE, MAXIMIZE, METRIC_PATTERN) if ranks else (METRIC_PATTERN,)}
+
+
+def _picture(typed: str) -> str:
+    if not typed.lower().endswith((".png", ".svg", ".pdf")):
+        raise ValueError("expected a file that ends in .png, .svg or .pdf")
+    return options.path(typed)
+
+
 def _port(typed: str) -> int:
     if not 0 < options.count(typed) < 2**16:
         raise ValueError("expected a port, from 1 to 65535")
@@ -112,21 +125,25 @@ def _states(typed: str) -> list[str]:
 
 
 XGROUP = Option("xgroup", "The jobs of this experiment group.", options.text, "NAME", short="-g")
+USER = Option("user", "The jobs of this user, in a shared history (you).", options.text, "NAME")
 DRY_RUN = Option("dry_run", "Show what would be done, and do nothing.")
 YES = Option("yes", "Do not ask first.", short="-y")
 JSON = Option("json", "Print one JSON document.")
-DETACH = Option(
-    "detach", "Return once the jobs are recorded. They carry on.", rivals=("stop_on_exit",)
-)
-STOP_ON_EXIT = Option(
-    "stop_on_exit", "Stop the jobs on SIGTERM or SIGHUP, rather than detach.", rivals=("detach",)
-)
 PROFILE = Option("profile", "Use this profile of settings.", options.text, "NAME")
 BARE = Option("bare", "Do not mount your home folder.")
 _IMAGE_FLAGS = "nogpu cloud_key extras no_cache"
 _SUBMIT_FLAGS = (
     "dir experiment_config dry_run xgroup nogpu cloud_key extras project_id image_tag gpu_spec "
     "tpu_spec force name label"
+)
+_RANKING = (
+    XGROUP,
+    USER,
+    Option("metric", "Show this metric.", options.text, "NAME", short="-m", repeatable=True),
+    Option(
+        "where", "Only jobs like this, such as 'lr<0.01'.", options.text, "TEST", repeatable=True
+    ),
+    Option("max_jobs", "Only the best N; 0 is all.", options.count, "N"),
 )
 _CHANGING = (XGROUP, DRY_RUN, YES, JSON)
 
@@ -148,6 +165,7 @@ COMMANDS = {
             "[JOB...]",
             (
                 XGROUP,
+                USER,
                 Option("max_jobs", "Show the newest N jobs; 0 is all.", options.count, "N"),
                 Option("state", "Only jobs in these states.", _states, "A,B", repeatable=True),
                 Option("watch", "Keep the report up to date until Ctrl-C."),
@@ -174,7 +192,12 @@ COMMANDS = {
             "wait",
             "Wait for jobs to end, and exit as run would.",
             "[JOB...]",
-            (XGROUP, Option("timeout", "Give up after this long.", options.duration, "TIME"), JSON),
+            (
+                XGROUP,
+                USER,
+                Option("timeout", "Give up after this long.", options.duration, "TIME"),
+                JSON,
+            ),
         ),
         Command(
             "stop",
@@ -182,6 +205,7 @@ COMMANDS = {
             "[JOB...]",
             (
                 *_CHANGING,
+                USER,
                 Option(
                     "grace",
                     "Time from SIGTERM to SIGKILL (the launch's own, usually 10s).",
@@ -211,12 +235,65 @@ COMMANDS = {
             "[JOB...]",
             (XGROUP, DRY_RUN, JSON, DETACH, STOP_ON_EXIT),
         ),
-        Command("delete", "Remove finished jobs with their files.", "[JOB...]", _CHANGING),
+        Command("delete", "Remove finished jobs with their files.", "[JOB...]", (*_CHANGING, USER)),
         Command(
             "gc",
             "Remove code and images that no job refers to.",
             "",
             (DRY_RUN, YES._replace(help="Accepted; gc never asks."), JSON),
+        ),
+        Command(
+            "results",
+            "Rank a group's jobs by their metrics; with none named, your latest group's.",
+            "[JOB...]",
+            (
+                *_RANKING,
+                Option("best", "Use each metric's best value, rather than its last."),
+                Option(
+                    "mean_over",
+                    "Average over this parameter.",
+                    options.text,
+                    "KEY",
+                    repeatable=True,
+                ),
+                Option("csv", "Print CSV."),
+                JSON,
+            ),
+            more_options=_metric_sections,
+        ),
+        Command(
+            "metrics",
+            "Show a job's metrics; with --json, every point.",
+            "JOB",
+            (JSON, Option("sources", "With --json, say where each point is from.")),
+            more_options=partial(_metric_sections, ranks=False),
+        ),
+        Command(
+            "plot",
+            "Draw the best jobs' curves, in the terminal or to a file.",
+            "[JOB...]",
+            (
+                *_RANKING,
+                Option("log", "Use a logarithmic scale."),
+                Option("output", "Write this picture.", _picture, "FILE.png|FILE.svg", short="-o"),
+            ),
+            more_options=_metric_sections,
+        ),
+        Command(
+            "diff", "Compare two jobs: parameters, metrics, code and packages.", "JOB JOB", (JSON,)
+        ),
+        Command(
+            "dashboard",
+            "Serve a live page of groups, curves and logs, to this machine's browser.",
+            "[JOB...]",
+            (
+                XGROUP,
+                USER,
+                Option("port", "The port (any free one).", _port, "N", short="-p"),
+                Option(
+                    "export", "Write one self-contained page instead.", options.path, "FILE.html"
+                ),
+            ),
         ),
         Command(
             "build",
@@ -299,6 +376,13 @@ COMMANDS = {
             ),
         ),
         _cluster("delete", "Delete a GKE cluster.", DRY_RUN, YES),
+        Command(
+            "import",
+            "Copy in a history of Google's Caliban, or another of ours.",
+            "[URL|FILE]",
+            (DRY_RUN, JSON),
+            module="import_history",
+        ),
         Command("doctor", "Check the set-up.", "", (JSON,)),
     )
 }
@@ -310,6 +394,8 @@ EXPANSION = Command(
     (
         Option("pprint", "Indent the JSON."),
         Option("print_flags", "Print each point as a line of flags, unquoted."),
+        Option("trials", "Draw this many times from its distributions.", options.count, "N"),
+        Option("search_seed", "The seed of the draws (0).", options.count, "S", 0),
     ),
     "pprint print_flags",
 )

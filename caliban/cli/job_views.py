@@ -1,15 +1,14 @@
 """Jobs as JSON and as tables, and the notices that go with a look at them."""
 
+import re
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from caliban.cli import phrases, terminal
 from caliban.cli.json_output import print_list
-from caliban.errors import CalibanError
 from caliban.launch.launches import Launch, Launches
 from caliban.launch.reconcile import Findings
 from caliban.states import JobStatus
@@ -34,7 +33,7 @@ def as_json(job: JobRecord, launch: Launch, findings: Findings) -> dict[str, Any
         "status": str(job.status),
         "container": job.container,
         "code": launch.container_spec.get("code"),
-        "output_dir": launch.output_dir(job) if has_local_outputs(launch) else None,
+        "output_dir": launch.output_dir(job) if launch.has_files_here else None,
         "url": job.url,
         "reason": job.reason,
         "message": job.message,
@@ -46,12 +45,6 @@ def as_json(job: JobRecord, launch: Launch, findings: Findings) -> dict[str, Any
         "checked": findings.checked.get(job.id, job.checked),
         "stale": job.id in findings.stale,
     }
-
-
-def has_local_outputs(launch: Launch) -> bool:
-    with suppress(CalibanError):  # Its plug-in is gone.
-        return launch.record is not None and launch.backend.on_this_host
-    return False
 
 
 def print_json(
@@ -109,6 +102,12 @@ def label(job: JobRecord, names: Iterable[str] | None = None) -> str:
     return " ".join(f"{name}={values[name]}" for name in wanted if name in values)
 
 
+def culprit(job: JobRecord) -> str | None:
+    """The replica whose failure failed the job."""
+    failed = (each["name"] for each in job.details.get("replicas", ()) if each["exit_code"])
+    return next((name for name in failed if re.search(rf"\b{name}[: ]", job.message or "")), None)
+
+
 def elapsed(job: JobRecord) -> str:
     if job.started is None or job.status is JobStatus.LOST:
         return "-"
@@ -134,13 +133,14 @@ def _varying(jobs: Sequence[JobRecord]) -> list[str]:
 
 
 def _note(job: JobRecord, findings: Findings) -> str:
+    is_plain_stop = job.reason == "stopped" and not (job.message or "").startswith("Never")
     parts = (
         "last seen" if job.id in findings.stale else "",
         "stopping" if job.stop_grace is not None and not job.status.is_terminal() else "",
         "superseded" if job.superseded else "",
         f"attempt {job.attempt}" if job.attempt > 1 else "",
         # The first sentence is the cause; `show` has the advice that follows it.
-        (job.message or "").partition(". ")[0].rstrip(".") if job.status != "STOPPED" else "",
+        (job.message or "").partition(". ")[0].rstrip(".") if not is_plain_stop else "",
     )
     return "; ".join(filter(None, parts))
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TextIO
 
 from caliban.cli import terminal
-from caliban.cli.log_view import LogReader, Screen
 from caliban.errors import CalibanError
 from caliban.launch import logs
 from caliban.launch.launches import Launch
+from caliban.launch.log_view import LogReader, Screen
 from caliban.store.records import JobRecord
 
 
@@ -17,7 +17,7 @@ def fresh_log(
     launch: Launch, job: JobRecord, replica: str | None = None
 ) -> tuple[Path, str | None]:
     """The job's log file, and why it may be behind."""
-    path = logs.path(launch, job.id, replica)
+    path = logs.path(launch, job, replica)
     try:
         logs.refresh(launch, job, replica)
     except CalibanError as error:

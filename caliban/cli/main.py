@@ -35,8 +35,11 @@ def _dispatch(words: list[str]) -> int:
                 module = f"caliban.cli.commands.{command.module or name}"
                 return run_command(command, f"caliban {name}", rest, module)
         wants_help = bool({"help", "-h", "--help", "--helpfull"} & set(words))
-        print(usage.family(words[start]), end="", file=sys.stdout if wants_help else sys.stderr)
-        return 0 if wants_help else UsageError.exit_code
+        if not wants_help:
+            typed = " ".join(words[start : start + 3])
+            raise UsageError(f"{typed!r} is not a whole command.\n{usage.family(words[start])}")
+        print(usage.family(words[start]), end="")
+        return 0
     if words[:1] == ["--version"]:
         print(f"caliban {caliban.__version__}")
         return 0

@@ -23,6 +23,8 @@ def headline(plan: Plan, count: int) -> str:
 
 def files_line(plan: Plan, most: int = 4) -> str | None:
     """What jobs share with the project, and what starts empty."""
+    if not plan.backend.keeps_outputs():
+        return f"Files that jobs write end with them. {plan.backend.outputs_flag} keeps them."
     if not isinstance(plan.code, Survey) or not plan.backend.links_to_project():
         return None
     paths = plan.code.paths
@@ -53,11 +55,12 @@ def print_dry_run(planned: Sequence[tuple[Plan, Iterable[Point]]], as_json: bool
         for count, (_, spec) in enumerate(plan.render(points), 1):  # noqa: B007
             line = phrases.shell(spec["command"]) if "command" in spec else json.dumps(spec)
             sys.stdout.write(line + "\n")
+        count = len(plan.points) if plan.is_adaptive else count
         print(f"# Dry run: {headline(plan, count)}{skipped(plan, count)}")
 
 
 def skipped(plan: Plan, count: int) -> str:
-    done = len(plan.points) - count
+    done = len(plan.points) - count if plan.skip_done else 0
     return f" Skipped {phrases.plural(done, 'point')} already done or under way." if done else ""
 
 

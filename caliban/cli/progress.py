@@ -5,8 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
-from caliban.cli import job_views, log_view, phrases, terminal
+from caliban.cli import job_views, phrases, terminal
 from caliban.cli.log_stream import LogStream, fresh_log
+from caliban.errors import HistoryOffline
+from caliban.launch import log_view
 from caliban.launch.watch import Progress, Watch
 from caliban.store import queries
 from caliban.store.records import JobRecord, Selection
@@ -39,13 +41,14 @@ class Display:
 
     def show(self, progress: Progress) -> None:
         if progress.total == 1 and self._lone_output:
-            self._stream_output(self._lone_output)
+            with suppress(HistoryOffline):
+                self._stream_output(self._lone_output)
         elif sys.stderr and terminal.is_terminal(sys.stderr):
             with suppress(OSError):
                 self._draw_bar(progress)
         self._report_failures(progress.failures)
-        waiting = [progress.waiting] if progress.waiting and self._bar is None else []
-        for line in (*waiting, *job_views.caveats(progress.findings)):
+        waiting = [progress.waiting] if progress.waiting else []
+        for line in (*waiting, *progress.halted, *job_views.caveats(progress.findings)):
             if line not in self._said:
                 self._said.add(line)
                 self.say(line)
@@ -77,7 +80,7 @@ class Display:
             self._bar = tqdm(bar_format=_BAR, leave=False, total=progress.total)
         # The terminal echoes ^C after the bar. If that wrapped, the bar could not be erased.
         self._bar.ncols = (terminal.width(sys.stderr) or 80) - len(" ^C^C")
-        text = "; ".join(filter(None, (phrases.counts(progress.counts), progress.waiting)))
+        text = phrases.counts(progress.counts)
         self._bar.total, self._bar.n = progress.total, progress.total - progress.unfinished
         self._bar.set_description_str(terminal.printable(text))
 
@@ -122,7 +125,8 @@ class Display:
         again = " Trying again." if job.superseded else ""
         outcome = "failed" if job.status == "FAILED" else "was lost"
         lines = [f"Job {job.id}{label and f' ({label})'} {outcome}: {job.message}{again}"]
-        if self._failures <= _FAILURES_WITH_LOGS and job.id not in self._streamed:
-            path, _ = fresh_log(self._watch.launches.of(job), job)
+        culprit = job_views.culprit(job)
+        if self._failures <= _FAILURES_WITH_LOGS and (culprit or job.id not in self._streamed):
+            path, _ = fresh_log(self._watch.launches.of(job), job, culprit)
             lines += (f"  | {line}" for line in log_view.last_lines(path, _TAIL_LINES))
         return "\n".join(terminal.printable(line.expandtabs()) for line in lines)

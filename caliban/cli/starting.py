@@ -47,7 +47,7 @@ def _announce(launches: Launches, prepared: start.Prepared, launch: Launch | Non
         return
     with launches.history.read() as connection:
         counts = queries.counts(connection, Selection(launches=[launch.record.id]).newest())
-    count = sum(counts.values())
+    count = len(plan.points) if plan.is_adaptive else sum(counts.values())
     terminal.notice(f"Running {plan_views.headline(plan, count)}{plan_views.skipped(plan, count)}")
     if line := plan_views.files_line(plan):
         terminal.notice(line)

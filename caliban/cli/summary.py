@@ -3,15 +3,20 @@
 import os
 from collections.abc import Sequence
 
-from caliban.cli import job_views, phrases, terminal
+from caliban.cli import phrases, terminal
+from caliban.launch import readings
 from caliban.launch.launches import Launch
 from caliban.launch.watch import Progress, Watch
+from caliban.results.table import Table
 from caliban.states import UNSUCCESSFUL, JobStatus
 from caliban.store import queries
 
+_TOP_ROWS = 5
+_READING_TIME = 5.0
+
 
 def exit_code(progress: Progress) -> int:
-    return 0 if progress.counts.get(JobStatus.SUCCEEDED, 0) == progress.total else 1
+    return 0 if progress.went_well else 1
 
 
 def how_to_return(launches: Sequence[Launch]) -> str:
@@ -37,8 +42,9 @@ def print_ending(watch: Watch, progress: Progress) -> None:
     job, flag = examples[0], _group_flag(launches)
     launch = watch.launches.of(job)
     lines = {}
-    if not job_views.has_local_outputs(launch):
-        lines["Outputs"] = f"caliban fetch {job.id}"
+    if not launch.has_files_here:
+        if job.started and launch.keeps_outputs:
+            lines["Outputs"] = f"caliban fetch {job.id}"
     elif progress.total == 1:
         lines["Outputs"] = phrases.path(launch.output_dir(job))
     else:
@@ -48,15 +54,36 @@ def print_ending(watch: Watch, progress: Progress) -> None:
             lines["Outputs"] += " (a retry's are in the first attempt's)"
     if progress.total > 1:
         lines["All jobs"] = f"caliban status{flag}"
+        lines |= _print_the_best(watch, flag)
     lines["Details"] = f"caliban show {job.id}"
     if progress.stuck:
         lines["Go on"] = f"caliban resume{flag}"
-    if flag and any(status in progress.counts for status in UNSUCCESSFUL):
+    if (
+        flag
+        and sum(progress.counts.get(status, 0) for status in UNSUCCESSFUL) > progress.stopped_early
+    ):
         is_gone = not os.path.isdir(launch.container_spec.get("project", "/"))
         lines["Run again"] = f"caliban resubmit{flag}{' --same_code' * is_gone}"
     title = f"{terminal.printable(job.xgroup)}: " if flag else ""
-    print(terminal.paint(f"{title}{phrases.counts(progress.counts)}.", "bold"))
+    early = f" ({progress.stopped_early:,} early, as losing)" * bool(progress.stopped_early)
+    print(terminal.paint(f"{title}{phrases.counts(progress.counts)}{early}.", "bold"))
     print(_aligned(lines))
+
+
+def _print_the_best(watch: Watch, flag: str) -> dict[str, str]:
+    """Returns what to type next about them."""
+    shortfall = readings.refresh(watch.launches, watch.selection, seconds=_READING_TIME)
+    table = Table(watch.launches, watch.selection)
+    if not table.metrics:
+        return {}
+    from caliban.cli import result_views
+
+    print(
+        result_views.jobs(table, table.jobs[:_TOP_ROWS]), result_views.ranking(table), "", sep="\n"
+    )
+    result_views.print_caveats(shortfall)
+    best = [f"caliban resubmit --same_code {job.id}" for job in table.ranked()[:1]]
+    return {"Results": f"caliban results{flag}", **({"Rerun the best": best[0]} if best else {})}
 
 
 def _group_flag(launches: Sequence[Launch]) -> str:

@@ -36,7 +36,7 @@ def delete(launches: Launches, finished: Selection) -> None:
         for job in queries.job_records(connection, finished):
             by_launch[launches.of(job)].append(job)
     for launch, jobs in by_launch.items():
-        if submitted := [launch.ref(job) for job in jobs if job.claimed]:
+        if submitted := [launch.ref(job) for job in jobs if job.claimed and job.launch_id]:
             launch.backend.clean_up(submitted)
         ids = [job.id for job in jobs]
         with launches.history.read() as connection:
@@ -49,12 +49,12 @@ def delete(launches: Launches, finished: Selection) -> None:
 def _remove_files(launch: Launch, jobs: list[JobRecord], in_use: set[int]) -> None:
     """`in_use` are the jobs whose output folder a remaining attempt works in."""
     for job in jobs:
-        if job.id in in_use:
-            for path in launch.job_folder(job.id).glob("*"):
+        if job.number in in_use:
+            for path in launch.job_folder(job.number).glob("*"):
                 if not path.is_dir():
                     path.unlink()
-        for job_id in {job.id, job.outputs_of or job.id} - in_use:
-            files.remove_tree(launch.job_folder(job_id))
+        for number in {job.number, job.outputs_of or job.number} - in_use:
+            files.remove_tree(launch.job_folder(number))
     if not in_use:
         launch.supervisor_log.unlink(missing_ok=True)
         files.remove_if_empty(launch.folder)
@@ -64,7 +64,11 @@ def collect(launches: Launches, dry_run: bool) -> Garbage:
     history = launches.history
     with history.read() as connection:
         unused = deletion.unused_container_specs(connection, home.user())
-        specs = [record.container_spec for record in queries.launch_records(connection, None)]
+        specs = [
+            r.container_spec
+            for r in queries.launch_records(connection, None)
+            if r.user == home.user()
+        ]
     work_dirs = {None, *(spec.get("work_dir") for spec in (*specs, *unused.values()))}
     vaults = (layout.vault(history.token, work_dir) for work_dir in work_dirs)
     by_folder = {vault.root.resolve(): vault for vault in vaults if vault.root.exists()}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from caliban.launch.launches import Launch, Launches
 from caliban.launch.reconcile import Findings, reconcile
-from caliban.states import UNFINISHED, JobStatus
+from caliban.states import JobStatus
 from caliban.store import queries, transitions
 from caliban.store.records import Selection
 
@@ -22,12 +22,13 @@ def resumable(launches: Launches, selection: Selection) -> tuple[list[Launch], l
     here: list[Launch] = []
     elsewhere: list[Launch] = []
     with launches.history.read() as connection:
-        for record in queries.launches_of(connection, selection.having(UNFINISHED)):
-            launch = launches.wrap(record)
-            waiting = Selection(
-                launches=[record.id], statuses=[JobStatus.QUEUED, JobStatus.SUBMITTING]
+        for record in queries.unfinished_launches(connection, selection):
+            launch, options = launches.wrap(record), record.options
+            waiting = (JobStatus.QUEUED, JobStatus.SUBMITTING)
+            has_queue = queries.unfinished_launches(
+                connection, Selection(launches=[record.id]), waiting
             )
-            if record.options["retries"] or queries.any_job(connection, waiting):
+            if has_queue or options["retries"] or options["early_stop"]:
                 (here if launch.is_from_here else elsewhere).append(launch)
     return here, elsewhere
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,8 @@ class Launch:
         self.record = record
         self.token = record.token if record else history.token
         self.host = record.host if record else home.host()
+        # In a shared history, other people's launches keep their files in their own homes.
+        self.is_from_this_home = not record or history.is_in_home or record.home == str(home.path())
         self.container_spec: Mapping[str, Any] = record.container_spec if record else {}
         self.folder = layout.jobs_folder(self.token, self.container_spec.get("work_dir"))
         self.seat = Seat(history, self.token)
@@ -55,39 +58,59 @@ class Launch:
 
     @property
     def is_from_here(self) -> bool:
-        return self.host == home.host()
+        return self.host == home.host() and self.is_from_this_home
+
+    @cached_property
+    def has_files_here(self) -> bool:
+        with suppress(CalibanError):  # Its plug-in is gone.
+            return self.record is not None and (
+                self.backend.on_this_host or self.backend.shares_files
+            )
+        return False
+
+    @property
+    def keeps_outputs(self) -> bool:
+        with suppress(CalibanError):
+            return self.record is not None and self.backend.keeps_outputs()
+        return False
 
     @property
     def can_be_asked(self) -> bool:
-        """Only its own host judges a local job."""
-        return self.is_from_here or not self.backend.on_this_host
+        """Only its own host judges a local job, and only those who see its files."""
+        if self.backend.on_this_host:
+            return self.is_from_here
+        return self.is_from_this_home or not self.backend.shares_files
 
     @property
     def supervisor_log(self) -> Path:
         return self.folder / "supervisor.log"
 
-    def job_folder(self, job_id: int) -> Path:
-        return self.folder / str(job_id)
+    def job_folder(self, number: int) -> Path:
+        return self.folder / str(number)
 
     def require_folder(self, job: JobRecord) -> None:
         """Raises CalibanError if a job that ran here has lost its files."""
-        folder = self.job_folder(job.id)
-        if self.record and self.backend.on_this_host and job.started and not folder.exists():
+        folder = self.job_folder(job.number)
+        if self.has_files_here and job.started and not os.path.exists(folder):
+            if self.record and not self.is_from_this_home:
+                raise CalibanError(
+                    f"The files of job {job.id} are in {self.record.home} on {self.host}."
+                )
             raise CalibanError(f"The folder of job {job.id} is gone, or not mounted: {folder}")
 
     def output_dir(self, job: LiveJob | JobRecord) -> Path:
-        return self.folder / f"{job.outputs_of or job.id}/outputs"
+        return self.folder / f"{job.outputs_of or job.number}/outputs"
 
     def ref(self, job: LiveJob | JobRecord) -> JobRef:
         return JobRef(
             id=job.id,
-            name=f"caliban-{self.token}-{job.id}",
+            name=f"caliban-{self.token}-{job.number}",
             xgroup=self.record.xgroup if self.record else "",
             attempt=job.attempt,
             spec=job.spec,
             environment=self.container_spec.get("environment", {}),
             snapshot=self.snapshot,
-            folder=self.job_folder(job.id),
+            folder=self.job_folder(job.number),
             output_dir=self.output_dir(job),
             grace=DEFAULT_GRACE if job.stop_grace is None else job.stop_grace,
             details=job.details,

@@ -13,21 +13,21 @@ from caliban.store.records import JobRecord
 _THREADS = 4
 
 
-def path(launch: Launch, job_id: int, replica: str | None = None) -> Path:
-    folder = launch.job_folder(job_id)
+def path(launch: Launch, job: JobRecord | JobRef, replica: str | None = None) -> Path:
+    folder = job.folder if isinstance(job, JobRef) else launch.job_folder(job.number)
     if replica is None:
         return folder / "log"
     if replica not in (replicas := launch.backend.replicas()):
         known = f" It has {', '.join(replicas)}." if replicas else " It is not distributed."
         raise UsageError(
-            f"Job {job_id} has no replica {replica!r}.{known}{suggest(replica, replicas)}"
+            f"Job {job.id} has no replica {replica!r}.{known}{suggest(replica, replicas)}"
         )
     return folder / ("log" if replica == replicas[0] else f"log.{replica}")
 
 
 def refresh(launch: Launch, job: JobRecord, replica: str | None = None) -> None:
     """Append what the platform has that the file lacks. Raises CalibanError if it cannot ask."""
-    if launch.backend.on_this_host or job.claimed is None:
+    if launch.has_files_here or job.claimed is None:
         launch.require_folder(job)
     else:
         _archive(launch, launch.ref(job), replica, job.status.is_terminal())
@@ -46,8 +46,13 @@ def archive(launch: Launch, jobs: Sequence[JobRef], have_ended: bool) -> None:
         list(pool.map(lambda log: _archive(launch, log[0], log[1], have_ended), logs[1:]))
 
 
+def is_whole(launch: Launch, job: JobRecord) -> bool:
+    """Whether the archive of the lead's log has all that there will ever be."""
+    return files.read_end(launch.job_folder(job.number) / "log.cursor", 5) == b"true]"
+
+
 def _archive(launch: Launch, job: JobRef, replica: str | None, has_ended: bool) -> None:
-    log = path(launch, job.id, replica)
+    log = path(launch, job, replica)
     bookmark = log.with_name(f"{log.name}.cursor")
     log.parent.mkdir(parents=True, exist_ok=True)
     with locks.holding(log), open(log, "ab") as archive:

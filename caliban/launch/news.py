@@ -28,14 +28,17 @@ def gather(launch: Launch, jobs: Sequence[LiveJob]) -> list[Change]:
         return []
     refs = [launch.ref(job) for job in jobs]
     seen = list(zip(jobs, refs, launch.backend.poll(refs), strict=True))
-    ended, to_stop = [], []
+    ended, leaving, to_stop = [], [], []
     for job, ref, observation in seen:
         if observation and (_ENDING in job.details or _must_stop(job, observation)):
             to_stop.append(ref)
         elif observation and observation.status.is_terminal() and not observation.lingers:
-            ended.append(ref)
+            ended.append(ref._replace(details={**ref.details, **observation.details}))
+        elif observation and observation.reason == Reason.EVICTED:
+            leaving.append(ref)
     with suppress(CalibanError):  # A result counts without its log, which can be fetched later.
         logs.archive(launch, ended, have_ended=True)
+        logs.archive(launch, leaving, have_ended=False)
     if to_stop:
         with suppress(CalibanError):  # A broken node must not keep its jobs from being stopped.
             logs.archive(launch, to_stop, have_ended=False)
@@ -87,7 +90,7 @@ def _absent(job: LiveJob, now: datetime) -> Change | None:
     if ending := job.details.get(_ENDING):
         details = {key: value for key, value in job.details.items() if key != _ENDING}
         return Change(job, JobStatus(ending), {"details": details, "checked": now})
-    if job.launch_id is None:  # We never submitted it, so its absence proves nothing.
+    if job.launch_id is None and job.origin is None:  # Nobody submitted it, so this proves nothing.
         return None if job.stop_grace is None else Change(job, job.status, {}, absent=True)
     if job.status is JobStatus.SUBMITTING:
         return Change(job, JobStatus.QUEUED, {}, absent=True)
@@ -112,5 +115,5 @@ def _values(job: LiveJob, seen: Observation, now: datetime) -> dict[str, Any]:
 
 def _why(reason: str | None, message: str | None) -> dict[str, Any]:
     # A message may quote a file name that is not valid text.
-    text = message and message.encode(errors="backslashreplace").decode()
+    text = message and message.encode(errors="backslashreplace").decode().replace("\0", "")
     return {"reason": reason and str(reason), "message": text}

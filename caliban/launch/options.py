@@ -14,6 +14,18 @@ def _parallel(typed: str) -> int | str:
     return int(typed)
 
 
+def _trials(typed: str) -> int:
+    if not options.count(typed):
+        raise ValueError("expected a whole number, 1 or more")
+    return int(typed)
+
+
+def _pattern(typed: str) -> str:
+    from caliban.metrics import patterns
+
+    return patterns.compiled(options.text(typed)).pattern
+
+
 XGROUP = Option("xgroup", "The experiment group.", options.text, "NAME", short="-g")
 PARALLEL = Option(
     "parallel",
@@ -22,6 +34,30 @@ PARALLEL = Option(
     "N|auto",
 )
 RETRIES = Option("retries", "Run a failed job again, up to N times.", options.count, "N", 0)
+
+MINIMIZE = Option(
+    "minimize",
+    "Lower values of this metric are better.",
+    options.text,
+    "METRIC",
+    rivals=("maximize",),
+)
+MAXIMIZE = Option(
+    "maximize",
+    "Higher values of this metric are better.",
+    options.text,
+    "METRIC",
+    rivals=("minimize",),
+)
+METRIC_PATTERN = Option(
+    "metric_pattern",
+    r"Also find metrics in the output with this, as in 'BLEU is (?P<bleu>\S+)'.",
+    _pattern,
+    "REGEX",
+    repeatable=True,
+)
+TRIALS = Option("trials", "Draw this many times from the sweep's distributions.", _trials, "N")
+SEARCH_SEED = Option("search_seed", "The seed of the draws.", options.count, "S")
 
 SWEEP = (
     XGROUP,
@@ -58,5 +94,23 @@ RUNNING = (
     ),
     Option("output", "Start each job with this path empty.", options.text, "PATH", repeatable=True),
     Option("work_dir", "Keep frozen code, logs and outputs in this folder.", options.path, "DIR"),
+    METRIC_PATTERN,
+    MINIMIZE,
+    MAXIMIZE,
+    TRIALS,
+    Option(
+        "search",
+        "How trials are chosen: at random, or from the results so far (random).",
+        options.one_of("random", "tpe"),
+        "random|tpe",
+        "random",
+    ),
+    SEARCH_SEED,
+    Option(
+        "early_stop",
+        "End jobs that are clearly losing.",
+        options.one_of("median", "asha"),
+        "median|asha",
+    ),
     *legacy.SETTINGS,
 )

@@ -10,18 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from caliban import home, settings
+from caliban.errors import UsageError
 from caliban.launch import legacy
 from caliban.launch.options import RUNNING
+from caliban.metrics.objective import Objective
 from caliban.options import Options
 from caliban.platform import registry
 from caliban.platform.api import Backend, Context, Task
 from caliban.snapshot import kinds, survey
 from caliban.snapshot.program import Program, find_program
 from caliban.snapshot.survey import Survey
-from caliban.sweep import config
+from caliban.sweep import config, storing
 from caliban.sweep.points import Point, Sweep
 
 Notify = Callable[[str], None]
+_TRIALS_AT_ONCE = 4
 
 
 @dataclass
@@ -51,8 +54,19 @@ class Plan:
         """None means all at once."""
         asked = self.options["parallel"]
         if asked == "auto":
-            return self.backend.capacity()
+            asked = self.backend.capacity()
+        if not asked and self.is_adaptive and not self.backend.on_this_host:
+            return _TRIALS_AT_ONCE * self.trial_size  # All at once, none would learn from another.
         return asked or (1 if self.backend.on_this_host else None)
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether its points are chosen as it goes, so that `points` says only how many."""
+        return "space" in self.options
+
+    @property
+    def trial_size(self) -> int:
+        return self.points.trial_size if isinstance(self.points, Sweep) else len(self.points)
 
     def render(self, points: Iterable[Point]) -> Iterator[tuple[Point, dict[str, Any]]]:
         for point in points:
@@ -65,8 +79,18 @@ def plan_sweep(
     """The plan for `run`, in the working folder. `flags` are the options that were typed."""
     project, config_file = Path.cwd(), given["experiment_config"]
     program = find_program(project, module)
-    points = Sweep(config.read_grids(config_file, given["sweep"]), given["arg_style"], script_args)
+    seed = (
+        int.from_bytes(os.urandom(3), "big")
+        if given["search_seed"] is None
+        else given["search_seed"]
+    )
+    grids = config.read_grids(config_file, given["sweep"])
+    points = Sweep(grids, given["arg_style"], script_args, given["trials"], seed)
+    given = {**given, "dir": [survey.relative(project, path) or path for path in given["dir"]]}
     backend, options = open_backend(given, notify, flags)
+    options |= _search_options(given, flags, points, script_args, seed)
+    if given["trials"] and given["search_seed"] is None:
+        notify(f"The draws are those of --search_seed {seed}.")
     if given["skip_done"] and not given["xgroup"]:
         notify("--skip_done looks only within a group, so it finds nothing without -g NAME.")
     from_file = config_file and not config.is_stdin(config_file)
@@ -82,6 +106,29 @@ def plan_sweep(
         skip_done=given["skip_done"],
         wants_new_xgroup=not given["xgroup"],
     )
+
+
+def _search_options(
+    given: Options, flags: Collection[str], sweep: Sweep, script_args: Sequence[str], seed: int
+) -> Options:
+    is_tpe, objective = given["search"] == "tpe", Objective.of(given)
+    if (is_tpe or given["early_stop"]) and not objective:
+        flag = "--search tpe" if is_tpe else "--early_stop"
+        raise UsageError(f"{flag} must know what is better. Add --minimize or --maximize METRIC.")
+    if not given["trials"]:
+        for name in {"search", "search_seed"} & set(flags):
+            raise UsageError(f"--{name} needs --trials N, and a distribution to draw from.")
+        return {}
+    if not is_tpe:
+        return {"search_seed": seed}
+    if len(sweep.grids) > 1 or given["skip_done"]:
+        raise UsageError("--search tpe takes a config of one object, and no --skip_done.")
+    space = {
+        "grids": storing.encode(sweep.grids),
+        "style": given["arg_style"],
+        "script_args": script_args,
+    }
+    return {"search_seed": seed, "space": space}
 
 
 def open_backend(

@@ -10,7 +10,7 @@ from caliban.errors import CalibanError, HistoryError
 from caliban.launch import news
 from caliban.launch.launches import Launch, Launches
 from caliban.launch.seat import Seat
-from caliban.states import UNFINISHED, JobStatus
+from caliban.states import JobStatus
 from caliban.store import queries, transitions
 from caliban.store.records import LiveJob, Selection
 
@@ -79,14 +79,18 @@ def _ask(
 
 
 def _paused(launches: Launches, selection: Selection) -> list[Launch]:
-    queued, paused = selection.having([JobStatus.QUEUED]), []
+    queued, paused = [JobStatus.QUEUED], []
     with launches.history.read() as connection:
-        for record in queries.launches_of(connection, queued):
+        for record in queries.unfinished_launches(connection, selection, queued):
             launch = launches.wrap(record)
             with locks.vacant(launch.seat.lock) as vacant:
                 # Asked again, since the supervisor may have just finished the queue and left.
-                its_queue = queued._replace(launches=[record.id])
-                if vacant and launch.is_from_here and queries.any_job(connection, its_queue):
+                own = selection._replace(launches=[record.id])
+                if (
+                    vacant
+                    and launch.is_from_here
+                    and queries.unfinished_launches(connection, own, queued)
+                ):
                     paused.append(launch)
     return paused
 
@@ -97,5 +101,5 @@ def clear_finished_seats(launches: Launches) -> None:
         with locks.vacant(seat.lock) as vacant, launches.history.read() as connection:
             if vacant:
                 ids = queries.launch_ids(connection, seat.token)
-                if not queries.any_job(connection, Selection(launches=ids, statuses=UNFINISHED)):
+                if not queries.unfinished_launches(connection, Selection(launches=ids)):
                     seat.clear()

@@ -7,6 +7,7 @@ from typing import Any
 
 from caliban import settings
 from caliban.errors import UsageError
+from caliban.launch import legacy_jobs
 from caliban.launch.launches import Launches
 from caliban.launch.options import RUNNING
 from caliban.launch.plan import Notify, Plan, open_backend, survey_project
@@ -25,6 +26,7 @@ def choose(launches: Launches, selection: Selection, all_jobs: bool) -> dict[int
     with launches.history.read() as connection:
         if selection.ids is None:
             wanted = selection.newest().having(FINAL if all_jobs else UNSUCCESSFUL)
+            wanted = wanted._replace(stopped_early=None if all_jobs else False)
             return {job.id: job for job in queries.job_records(connection, wanted)}
         chosen = {}
         for job in queries.job_records(connection, selection):
@@ -50,10 +52,8 @@ def plan_attempts(
     records: dict[str, LaunchRecord] = {}
     keys: dict[int, str] = {}
     for newest, job in chosen.items():
-        record = launches.of(job).record
-        if record is None:
-            raise UsageError(f"Job {job.id} was not started by run, so it has no code to rerun.")
-        if record.id not in keys:
+        record = launches.of(job).record or _imported(launches, job, same_code)
+        if not record.id or record.id not in keys:
             spec = record.container_spec
             code = spec if same_code else (spec["project"], spec["module"])
             keys[record.id] = digest(record.xgroup_id, record.options, code)
@@ -62,6 +62,13 @@ def plan_attempts(
     return [
         _plan(records[key], jobs, same_code, overrides, notify) for key, jobs in batches.items()
     ]
+
+
+def _imported(launches: Launches, job: JobRecord, same_code: bool) -> LaunchRecord:
+    if same_code:
+        raise UsageError(f"The code of job {job.id} was never frozen. Drop --same_code.")
+    with launches.history.read() as connection:
+        return legacy_jobs.as_launch(job, queries.container_spec_of(connection, job))
 
 
 def _plan(
@@ -77,6 +84,7 @@ def _plan(
     if refused := overrides.keys() - known.keys():
         raise UsageError(f"The platform {record.platform} cannot honour --{min(refused)}. Drop it.")
     given = settings.overlay(known, record.options, overrides)
+    given |= {"trials": None, "early_stop": None}  # These jobs run to their end, and no others.
     if same_code and given.get("in_place"):
         notify("These jobs ran in place. To get the recorded code, they now run in a copy of it.")
         given["in_place"] = False

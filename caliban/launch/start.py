@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from caliban import home
 from caliban.errors import UsageError
-from caliban.launch import done, layout
+from caliban.launch import done, layout, steering
 from caliban.launch.launches import Launch
 from caliban.launch.plan import Plan
 from caliban.launch.seat import Seat
@@ -71,12 +71,16 @@ def start(history: History, prepared: Prepared, check: Callable[[], None]) -> La
         xgroup=plan.xgroup,
         user=home.user(),
         host=home.host(),
+        home=str(home.path()),
         platform=plan.platform,
         parallel=plan.parallel,
         options=plan.options,
         container_spec=spec,
         image=spec["environment"].get("image"),
+        planned=len(plan.points) - plan.trial_size if plan.is_adaptive else 0,
     )
+    if plan.is_adaptive:
+        steering.prepare(history, plan.xgroup)
     lock, launch = seat.take(), None
     assert lock is not None, "the token is new"
     try:
@@ -85,6 +89,12 @@ def start(history: History, prepared: Prepared, check: Callable[[], None]) -> La
                 plan.xgroup = _unused_name(connection, plan.xgroup)
                 new_launch = new_launch._replace(xgroup=plan.xgroup)
             points: Iterable[Point] = plan.points
+            if plan.is_adaptive:
+                points = steering.next_trial(
+                    connection,
+                    plan.options,
+                    queries.xgroup_ids(connection, home.user(), plan.xgroup),
+                )
             if plan.skip_done:
                 manifest = layout.snapshot(history.token, spec).manifest()
                 points = filter(done.still_to_do(history, connection, plan, manifest), points)

@@ -6,13 +6,15 @@ moment and another can take over.
 
 import os
 import sys
+import time
 from contextlib import suppress
 from datetime import datetime
 
-from caliban.errors import CalibanError
+from caliban.errors import CalibanError, HistoryOffline
 from caliban.launch import logs, news
-from caliban.launch.launches import Launch
+from caliban.launch.launches import Launch, Launches
 from caliban.launch.seat import Seat
+from caliban.launch.steering import Steering
 from caliban.platform.api import Busy, Refused
 from caliban.states import IN_FLIGHT, JobStatus
 from caliban.store import queries, transitions
@@ -28,10 +30,16 @@ _LONGEST_PAUSE_WHILE_BUSY = 0.4
 
 
 def main() -> None:
-    history = History.open()
-    with history.read() as connection:
-        (record,) = queries.launch_records(connection, [int(sys.argv[1])])
-    Supervisor(history, record).run()
+    supervisor = None
+    while not supervisor:
+        try:
+            history = History.open()
+            with history.read() as connection:
+                (record,) = queries.launch_records(connection, [int(sys.argv[1])])
+            supervisor = Supervisor(history, record)
+        except HistoryOffline:
+            time.sleep(_LONGEST_PAUSE)
+    supervisor.run()
     os._exit(0)  # Followers take the free seat to mean that we are gone.
 
 
@@ -39,6 +47,7 @@ class Supervisor:
     def __init__(self, history: History, record: LaunchRecord) -> None:
         environ = Seat(history, record.token).environment() or {}
         self._launch = Launch(history, record.platform, record, environ)
+        self._steering = Steering.of(Launches(history), self._launch)
         self._history = history
         self._record = record
         self._pause = _SHORTEST_PAUSE
@@ -56,6 +65,8 @@ class Supervisor:
             except CalibanError as error:  # Nothing has changed, so trying again is safe.
                 self._complain(error)
             longest = _LONGEST_PAUSE_WHILE_BUSY if self._busy else _LONGEST_PAUSE
+            if self._steering and self._steering.watches_curves:
+                longest = _SHORTEST_PAUSE * 2
             pace = 0 if self._has_more_to_submit else launch.backend.pace
             launch.backend.wait(max(min(self._pause, longest), pace))
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
@@ -69,6 +80,8 @@ class Supervisor:
         """Returns whether there is anything left to decide."""
         self._has_more_to_submit = False
         self._record_outcomes()
+        if self._steering:
+            self._steering.look(has_news=False)
         with self._history.read() as connection:
             live = queries.in_flight_of_launch(connection, self._record.id)
         changes = news.gather(self._launch, live)
@@ -87,20 +100,25 @@ class Supervisor:
             claimed = transitions.claim(connection, self._record.id, room) if room else []
         if landed:
             self._pause = _SHORTEST_PAUSE
+            if self._steering:
+                self._steering.look(has_news=True)
         if claimed:
             self._submit(claimed)
             self._has_more_to_submit = len(claimed) < free and not self._busy
             return True
         self._busy = False
+        if room and self._steering and self._steering.has_plans():
+            self._has_more_to_submit, self._pause = self._steering.choose(), 0.001
+            return True
         may_requeue = any(job.status is JobStatus.SUBMITTING for job in live)
         return not room or may_requeue or (in_flight > 0 and self._must_see_jobs_end())
 
     def _must_see_jobs_end(self) -> bool:
         # Only this host can pass a stop on to a local job, a failure may need a retry, and a
-        # distributed job's crash loop must be ended.
-        backend = self._launch.backend
-        return (
-            backend.on_this_host or self._record.options["retries"] > 0 or bool(backend.replicas())
+        # losing job or a crash loop must be ended.
+        backend, options = self._launch.backend, self._record.options
+        return any(
+            (backend.on_this_host, options["retries"], options["early_stop"], backend.replicas())
         )
 
     def _submit(self, claimed: list[LiveJob]) -> None:

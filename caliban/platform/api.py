@@ -11,6 +11,7 @@ from caliban.errors import CalibanError
 from caliban.options import Option, Options
 from caliban.snapshot.program import Program
 from caliban.snapshot.vault import Snapshot
+from caliban.snapshot.workdir import Workdir
 from caliban.states import JobStatus, Reason
 
 __all__ = [
@@ -91,6 +92,11 @@ class JobRef(NamedTuple):
     details: Mapping[str, Any] = _NOTHING
     mlflow: bool = False
 
+    def workdir(self, args: Sequence[str] = ()) -> Workdir:
+        """Its `output_dir`, to `fill()` with the code before it runs, and `clear()` of it after."""
+        assert self.snapshot
+        return Workdir(self.output_dir, self.snapshot, self.snapshot.manifest(), args)
+
     @property
     def launch(self) -> str:
         """The part of its name that it shares with the other jobs of its launch."""
@@ -142,11 +148,13 @@ class Backend(ABC):
     protocol: ClassVar[int]
     # These become flags and settings. Flags that a backend does not declare are refused for it.
     options: ClassVar[Sequence[Option]] = ()
-    # Jobs run on the launching host, which alone can judge them. They write straight to the file
-    # `log` in `JobRef.folder`, and into `JobRef.output_dir`.
+    # Jobs write straight to the file `log` in `JobRef.folder`, and into `JobRef.output_dir`.
+    shares_files: ClassVar[bool] = False
+    # They do that, and run on the launching host, which alone can judge them.
     on_this_host: ClassVar[bool] = False
     # The platform drops a log along with its job, so it is archived as soon as the job ends.
     has_fleeting_logs: ClassVar[bool] = False
+    outputs_flag: ClassVar[str] = ""
     pace: float = 0  # The least seconds between polls by one who follows jobs.
 
     def __init__(self, context: Context) -> None:
@@ -170,6 +178,10 @@ class Backend(ABC):
     def replicas(self) -> list[str]:
         """The names of a distributed job's parts, the lead's first. Otherwise nothing."""
         return []
+
+    def keeps_outputs(self) -> bool:
+        """Whether what jobs write lasts, with these options. `outputs_flag` would make it."""
+        return True
 
     def links_to_project(self) -> bool:
         """Whether each job works in a copy of the code, with links to the rest of the project."""
@@ -232,6 +244,10 @@ class Backend(ABC):
     @abstractmethod
     def fetch_outputs(self, job: JobRef, folder: Path) -> None:
         """Copy what the job wrote into the folder."""
+
+    def fetch_matching(self, job: JobRef, folder: Path, patterns: Sequence[str]) -> None:
+        """The same for files with such names as `*.csv`, if there are any. Others may come too."""
+        self.fetch_outputs(job, folder)
 
     @abstractmethod
     def clean_up(self, jobs: Sequence[JobRef]) -> None:

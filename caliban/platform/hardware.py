@@ -26,7 +26,7 @@ _SYNONYMS = {name: model for model, name in GPU_MODELS.items()} | {"V5_LITEPOD":
 _TPU_TOPOLOGIES = {1: "1x1", 4: "2x2", 8: "2x4"}
 
 
-def _spec(typed: str) -> str:
+def parse_spec(typed: str) -> str:
     match = re.fullmatch(r"([1-9][0-9]{0,3})x([A-Za-z][\w-]*)", typed, re.ASCII)
     if not match:
         raise ValueError("expected COUNTxTYPE, such as 2xT4")
@@ -35,9 +35,9 @@ def _spec(typed: str) -> str:
 
 
 GPU_SPEC = Option(
-    "gpu_spec", "GPUs for each job, by type.", _spec, "2xT4", rivals=("gpus", "nogpu")
+    "gpu_spec", "GPUs for each job, by type.", parse_spec, "2xT4", rivals=("gpus", "nogpu")
 )
-TPU_SPEC = Option("tpu_spec", "TPUs for each job, by type.", _spec, "4xV5E")
+TPU_SPEC = Option("tpu_spec", "TPUs for each job, by type.", parse_spec, "4xV5E")
 
 
 def gpus(given: Options) -> Accelerators | None:
@@ -56,6 +56,10 @@ def gpus(given: Options) -> Accelerators | None:
 
 def tpus(given: Options) -> Accelerators | None:
     return _parse(given["tpu_spec"])
+
+
+def unknown_gpu(model: str) -> str:
+    return f"We know of no GPU {model}, only of {', '.join(GPU_MODELS)}. Trying it all the same."
 
 
 def google_name(model: str) -> str:

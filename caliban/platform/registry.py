@@ -14,6 +14,7 @@ _BUILT_IN = {
     "gke": "caliban.platform.google.gke:GkeBackend",
     "vertex": "caliban.platform.google.vertex:VertexBackend",
     "caip": "caliban.platform.google.caip:CaipBackend",
+    "slurm": "caliban.platform.slurm.backend:SlurmBackend",
     "test": "caliban.testing.backend:TestBackend",
 }
 

@@ -37,6 +37,13 @@ class Vault:
         files.write_atomically(self._manifests / manifest.digest(), manifest.encode())
         return manifest
 
+    def adopt(self, other: "Vault", digest: str) -> None:
+        """Copy one of its snapshots here."""
+        if not (self._manifests / digest).exists():
+            for content, _, _ in (manifest := other.manifest(digest)).files.values():
+                self._keep(content, Path(other.content(content)).read_bytes())
+            files.write_atomically(self._manifests / digest, manifest.encode())
+
     def _keep(self, digest: str, data: bytes) -> None:
         path = self._contents / digest
         # A power cut can leave a file short, so its being there is not enough.

@@ -75,6 +75,10 @@ class Workdir:
             if path:
                 files.remove_if_empty(self._at(path))
 
+    def copy_outputs(self, target: Path) -> None:
+        """Copy what the job has written so far."""
+        files.copy_tree(Path(self._folder), target, leave_out=set(self.untouched()))
+
     def _at(self, path: str) -> str:
         return f"{self._folder}/{path}"
 

@@ -15,6 +15,8 @@ from caliban.store.tables import (
     job_specs,
     jobs,
     launches,
+    metric_chunks,
+    readings,
     xgroups,
 )
 
@@ -40,7 +42,8 @@ def delete_jobs(connection: Connection, ids: Sequence[int]) -> None:
     newest_again = queries.conditions(Selection(ids=list(uncovered)))
     connection.execute(update(jobs).where(*newest_again).values(superseded=False))
 
-    connection.execute(delete(events).where(events.c.job_id.in_(doomed_ids)))
+    for table in (events, readings, metric_chunks):
+        connection.execute(delete(table).where(table.c.job_id.in_(doomed_ids)))
     connection.execute(delete(jobs).where(*doomed))
     for xgroup_id in xgroup_ids:
         _prune_group(connection, xgroup_id)

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Engine, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import URL, Engine, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from caliban import home, locks
-from caliban.errors import HistoryError, UsageError
-from caliban.store import schema, sqlite
+from caliban.errors import HistoryError, HistoryOffline, UsageError
+from caliban.store import postgres, schema, sqlite
 
 DEFAULT_FILE = "history.db"
 
 
-def database_file(url: str | None = None) -> Path | None:
-    """The file that the URL, or else the environment, names. None means memory."""
+def locate(url: str | None = None) -> Path | URL | None:
+    """The file or the server that the URL, or else the environment, names. None means memory."""
     url = url or os.environ.get(home.DB_URL_ENV)
     if not url:
         return home.path() / DEFAULT_FILE
@@ -24,19 +24,37 @@ def database_file(url: str | None = None) -> Path | None:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
         parsed = None
+    # An @ that is not escaped would put the rest of the password in the host's name.
+    if parsed is not None and postgres.is_named(parsed) and url.count("@") < 2:
+        return parsed
     # The URL is not quoted back, since it may hold a password.
     if parsed is None or parsed.get_backend_name() != "sqlite" or parsed.host:
         raise UsageError(
-            f"The history's URL ({home.DB_URL_ENV}) must name an SQLite file, as in "
-            "sqlite:////data/history.db."
+            f"A history's URL ({home.DB_URL_ENV}) must be like sqlite:////data/history.db or "
+            "postgresql://USER:PASSWORD@HOST/NAME, with any @ in the password written as %40."
         )
     if parsed.database in (None, "", ":memory:"):
         return None
     return Path(os.path.realpath(os.path.expanduser(str(parsed.database))))
 
 
+def name_of(engine: Engine) -> str:
+    return (
+        postgres.name(engine.url)
+        if postgres.is_named(engine.url)
+        else engine.url.database or "in memory"
+    )
+
+
 def open_engine(url: str | None = None, echo: bool = False) -> Engine:
-    database = database_file(url)
+    database = locate(url)
+    if isinstance(database, URL):
+        engine = postgres.engine(database, echo)
+        with explaining(name_of(engine)), engine.begin() as connection:
+            if not schema.is_current(connection, name_of(engine)):
+                connection.exec_driver_sql(postgres.BEGIN)
+                schema.upgrade_within(connection)
+        return engine
     if database is None:
         engine = sqlite.memory_engine(echo)
         schema.upgrade(engine)
@@ -54,6 +72,7 @@ def open_engine(url: str | None = None, echo: bool = False) -> Engine:
                 with locks.holding(sqlite.lock_path(database)):
                     connection.exec_driver_sql(f"PRAGMA journal_mode = {wanted}")
         if not is_current:
+            sqlite.back_up(engine, database.with_name(f"{database.name}.before-{schema.VERSION}"))
             schema.upgrade(engine)
     return engine
 
@@ -65,6 +84,10 @@ def explaining(name: str) -> Iterator[None]:
         yield
     except DBAPIError as error:
         said = str(error.orig)
+        if name.startswith("postgresql:"):
+            is_offline = error.connection_invalidated or isinstance(error, OperationalError)
+            message = f"Cannot use the history {name}: {said.splitlines()[0].rstrip('.')}."
+            raise (HistoryOffline if is_offline else HistoryError)(message) from None
         if "malformed" in said or "not a database" in said:
             raise damaged(name, said) from error
         if "full" in said or "I/O error" in said:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 
 from sqlalchemy import Connection, Engine, select
 
 from caliban import home
 from caliban.errors import UsageError
-from caliban.store import engines, schema, sqlite, tables
+from caliban.store import engines, postgres, schema, sqlite, tables
 
 __all__ = ["Connection", "History"]
 
@@ -18,15 +19,21 @@ class History:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.name = engine.url.database or "in memory"
+        self.name = engines.name_of(engine)
+        self._is_server = postgres.is_named(engine.url)
 
     @classmethod
     def open(cls) -> "History":
         """The history that commands use."""
-        if engines.database_file() is None:
+        if engines.locate() is None:
             raise UsageError(f"{home.DB_URL_ENV} names a history in memory, which would lose jobs.")
         home.create()
         return cls(engines.open_engine())
+
+    @classmethod
+    def empty(cls) -> "History":
+        """One in memory, for a dry run that must not create the real one."""
+        return cls(engines.open_engine("sqlite://"))
 
     @staticmethod
     def beside(connection: Connection) -> "History":
@@ -35,19 +42,26 @@ class History:
         Our writes commit at once, so that a session left open holds no supervisor up. But a session
         that has written already holds the lock, so then they join its transaction.
         """
-        if getattr(connection.connection.driver_connection, "in_transaction", True):
-            return _Joined(connection)
-        return History(connection.engine)
+        if postgres.is_named(connection.engine.url):
+            has_written = connection.exec_driver_sql(postgres.HAS_WRITTEN).scalar()
+        else:
+            has_written = getattr(connection.connection.driver_connection, "in_transaction", True)
+        return _Joined(connection) if has_written else History(connection.engine)
 
     @staticmethod
     def exists() -> bool:
-        database = engines.database_file()
-        return database is not None and database.exists()
+        database = engines.locate()
+        return database is not None and (not isinstance(database, Path) or database.exists())
 
     @property
     def url(self) -> str:
         """Names this history from any working folder."""
         return self.engine.url.render_as_string(hide_password=False)
+
+    @cached_property
+    def is_in_home(self) -> bool:
+        """If so, all of its jobs' files are in this home, wherever that has been moved to."""
+        return not self._is_server and Path(self.name).parent.resolve() == home.path().resolve()
 
     @cached_property
     def token(self) -> str:
@@ -63,11 +77,13 @@ class History:
     def write(self) -> Iterator[Connection]:
         """All or nothing. No other writer runs meanwhile, so what is read here stays true."""
         with engines.explaining(self.name), self.engine.begin() as connection:
-            connection.exec_driver_sql(sqlite.BEGIN)
+            connection.exec_driver_sql(postgres.BEGIN if self._is_server else sqlite.BEGIN)
             yield connection
 
     def check(self) -> str:
         """Read the whole database, and describe it. Raises HistoryError if it is damaged."""
+        if self._is_server:
+            return f"schema {schema.VERSION}"
         with self.read() as connection:
             verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
             mode = connection.exec_driver_sql("PRAGMA journal_mode").scalar()

@@ -220,6 +220,9 @@ class Job(Base):
     retries_left: Mapped[int] = mapped_column(default=0)
     # An automatic retry works in the output folder of this earlier job.
     outputs_of: Mapped[int | None]
+    # For an imported job: a digest of where it came from, and the id there, which names its files.
+    origin: Mapped[str | None] = mapped_column(unique=True)
+    first_id: Mapped[int | None]
 
     status: Mapped[JobStatus] = mapped_column(index=True)
     reason: Mapped[str | None]
@@ -229,6 +232,7 @@ class Job(Base):
     url: Mapped[str | None]
     # Set when a stop is requested: the seconds allowed between SIGTERM and SIGKILL.
     stop_grace: Mapped[float | None]
+    losing: Mapped[str | None]  # How it was found to be losing, if that is why it is stopped.
 
     created: Mapped[datetime]
     claimed: Mapped[datetime | None]  # When it last became SUBMITTING.
@@ -271,9 +275,13 @@ class Launch(Base):
     container_spec_id: Mapped[int] = mapped_column(ForeignKey("container_specs.id"), index=True)
     user: Mapped[str]
     host: Mapped[str]
+    home: Mapped[str]
     platform: Mapped[str] = mapped_column(PlatformName)
     parallel: Mapped[int | None]
     options: Mapped[dict[str, Any]]
+    # A search's jobs that are still to be chosen; and why it gave up, if it did.
+    planned: Mapped[int] = mapped_column(default=0)
+    halted: Mapped[str | None]
     created: Mapped[datetime]
 
 
@@ -286,6 +294,33 @@ class Event(Base):
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
     status: Mapped[JobStatus]
     at: Mapped[datetime]
+
+
+class Reading(Base):
+    """How far a job's log and files have been read for metrics, and what was found."""
+
+    __tablename__ = "readings"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    version: Mapped[int]  # Of two readers that began at one version, only the first may write.
+    state: Mapped[dict[str, Any]]
+    summaries: Mapped[dict[str, Any]]  # By name: its kind, size, and last, lowest and highest.
+    is_complete: Mapped[bool]
+
+
+class MetricChunk(Base):
+    """A run of one metric's points."""
+
+    __tablename__ = "metric_chunks"
+    __table_args__ = (Index("ix_metric_chunks_job_id", "job_id", "name"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"))
+    name: Mapped[str]
+    kind: Mapped[str]
+    source: Mapped[str]
+    restart: Mapped[int]
+    points: Mapped[bytes]
 
 
 class Identity(Base):

@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select
 
-from caliban.states import IN_FLIGHT, JobStatus
-from caliban.store.records import GroupRecord, JobRecord, LaunchRecord, LiveJob, Selection
+from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus, Reason
+from caliban.store.records import GroupRecord, JobRecord, LaunchRecord, LiveJob, Search, Selection
 from caliban.store.tables import (
     container_specs,
     events,
@@ -19,7 +19,9 @@ from caliban.store.tables import (
 )
 
 _PAGE = 2000
-_NOT_IN_JOBS = {
+_NUMBER = func.coalesce(jobs.c.first_id, jobs.c.id)
+_NOT_IN_JOBS: dict[str, ColumnElement[Any]] = {
+    "number": _NUMBER,
     "platform": job_specs.c.platform,
     "spec": job_specs.c.spec,
     "xgroup": xgroups.c.name,
@@ -63,6 +65,9 @@ def conditions(selection: Selection) -> list[ColumnElement[bool]]:
     ]
     if selection.user is not None:
         found.append(jobs.c.user == selection.user)
+    if selection.stopped_early is not None:
+        is_early = jobs.c.reason.is_not_distinct_from(str(Reason.EARLY_STOPPED))
+        found.append(is_early if selection.stopped_early else ~is_early)
     if selection.newest_only and selection.launches is None:
         found.append(~jobs.c.superseded)
     elif selection.newest_only:  # A resubmission does not undo a failure of the first launch.
@@ -138,6 +143,41 @@ def launches_of(connection: Connection, selection: Selection) -> list[LaunchReco
     return launch_records(connection, _distinct(connection, jobs.c.launch_id, selection))
 
 
+def launches_in(connection: Connection, xgroup_ids: Sequence[int]) -> list[LaunchRecord]:
+    query = select(launches.c.id).where(launches.c.xgroup_id.in_(xgroup_ids))
+    return launch_records(connection, list(connection.scalars(query)))
+
+
+def searches(connection: Connection, selection: Selection) -> list[Search]:
+    """The searches among the selected launches that have jobs to choose, or have given up.
+
+    Naming jobs by their ids does not select their search.
+    """
+    query = select(launches.c.id, launches.c.planned, launches.c.halted).where(
+        (launches.c.planned > 0) | launches.c.halted.is_not(None), *launch_conditions(selection)
+    )
+    return list(map(Search._make, connection.execute(query)))
+
+
+def launch_conditions(selection: Selection) -> list[ColumnElement[bool]]:
+    members = (
+        (launches.c.id, selection.launches if selection.ids is None else []),
+        (launches.c.xgroup_id, selection.xgroups),
+        (launches.c.user, selection.user and [selection.user]),
+    )
+    return [column.in_(values) for column, values in members if values is not None]
+
+
+def unfinished_launches(
+    connection: Connection, selection: Selection, statuses: Sequence[JobStatus] = UNFINISHED
+) -> list[LaunchRecord]:
+    """Those with such jobs, or with jobs still to choose."""
+    ids = _distinct(connection, jobs.c.launch_id, selection.having(statuses))
+    return launch_records(
+        connection, [*ids, *(s.id for s in searches(connection, selection) if s.planned)]
+    )
+
+
 def xgroup_ids_of(connection: Connection, selection: Selection) -> list[int]:
     return _distinct(connection, jobs.c.xgroup_id, selection)
 
@@ -211,9 +251,24 @@ def launch_ids(connection: Connection, token: str) -> list[int]:
 
 
 def output_folders(connection: Connection, launch_id: int | None) -> dict[int, int]:
-    """For each job of a launch, the job in whose folder its outputs are."""
-    query = select(jobs.c.id, jobs.c.outputs_of).where(jobs.c.launch_id == launch_id)
-    return {job_id: owner or job_id for job_id, owner in connection.execute(query)}
+    """For the id of each job of a launch, the number of the job in whose folder its outputs are."""
+    query = select(jobs.c.id, func.coalesce(jobs.c.outputs_of, _NUMBER))
+    return {
+        row[0]: row[1] for row in connection.execute(query.where(jobs.c.launch_id == launch_id))
+    }
+
+
+def container_spec_of(connection: Connection, job: JobRecord) -> dict[str, Any]:
+    query = (
+        select(container_specs.c.spec)
+        .join(experiments)
+        .where(experiments.c.id == job.experiment_id)
+    )
+    return dict(connection.execute(query).scalar_one())
+
+
+def users_of(connection: Connection, selection: Selection) -> set[str]:
+    return set(connection.scalars(select(jobs.c.user).where(*conditions(selection)).distinct()))
 
 
 def newest_event(connection: Connection) -> int:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, insert, select, update
 from caliban.errors import CalibanError
 from caliban.states import JobStatus
 from caliban.store import queries
+from caliban.store.records import LaunchRecord
 from caliban.store.reuse import digest, insert_missing
 from caliban.store.tables import container_specs, experiments, job_specs, jobs, launches, xgroups
 from caliban.sweep.points import Point
@@ -22,11 +23,13 @@ class NewLaunch(NamedTuple):
     xgroup: str
     user: str
     host: str
+    home: str
     platform: str
     parallel: int | None
     options: dict[str, Any]
     container_spec: dict[str, Any]
     image: str | None
+    planned: int = 0
 
 
 class NewJob(NamedTuple):
@@ -44,13 +47,29 @@ def record(connection: Connection, launch: NewLaunch, new_jobs: Iterable[NewJob]
     return recorder.launch_id if recorder else None
 
 
+def record_planned(connection: Connection, launch: LaunchRecord, new_jobs: list[NewJob]) -> None:
+    """Queue a search's next jobs, unless it has been stopped meanwhile."""
+    wanted = (launches.c.id == launch.id, launches.c.planned >= len(new_jobs))
+    fewer = update(launches).where(*wanted).values(planned=launches.c.planned - len(new_jobs))
+    if connection.execute(fewer).rowcount:
+        known = {
+            name: getattr(launch, name) for name in NewLaunch._fields if name in launch._fields
+        }
+        image = launch.container_spec["environment"].get("image")
+        recorder = _Recorder(connection, NewLaunch(**known, image=image), launch.id)
+        for batch in _batches(iter(new_jobs)):
+            recorder.add(batch)
+
+
 def _batches(new_jobs: Iterator[NewJob]) -> Iterator[list[NewJob]]:
     while batch := list(islice(new_jobs, _BATCH)):
         yield batch
 
 
 class _Recorder:
-    def __init__(self, connection: Connection, launch: NewLaunch) -> None:
+    def __init__(
+        self, connection: Connection, launch: NewLaunch, launch_id: int | None = None
+    ) -> None:
         self._connection = connection
         self._launch = launch
         self._now = datetime.now()
@@ -65,10 +84,9 @@ class _Recorder:
             "container_spec_id": insert_missing(connection, container_specs, [owned | spec])[0],
         }
         columns = {name: value for name, value in launch._asdict().items() if name in launches.c}
-        connection.execute(insert(launches), columns | owned | self._parents)
-        self.launch_id: int = connection.execute(
-            select(launches.c.id).filter_by(token=launch.token)
-        ).scalar_one()
+        if launch_id is None:
+            connection.execute(insert(launches), columns | owned | self._parents)
+        (self.launch_id,) = queries.launch_ids(connection, launch.token)
 
     def add(self, batch: list[NewJob]) -> None:
         connection, launch = self._connection, self._launch

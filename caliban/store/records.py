@@ -16,6 +16,7 @@ class Selection(NamedTuple):
     user: str | None = None
     statuses: Sequence[JobStatus] | None = None
     newest_only: bool = False  # Leave out attempts that a later one supersedes.
+    stopped_early: bool | None = None
 
     def having(self, statuses: Sequence[JobStatus]) -> "Selection":
         kept = [status for status in statuses if self.statuses is None or status in self.statuses]
@@ -31,11 +32,19 @@ class LaunchRecord(NamedTuple):
     xgroup_id: int
     user: str
     host: str
+    home: str
     platform: str
     parallel: int | None
     options: dict[str, Any]
+    created: datetime
     xgroup: str
     container_spec: dict[str, Any]
+
+
+class Search(NamedTuple):
+    id: int  # Of its launch.
+    planned: int
+    halted: str | None
 
 
 class LiveJob(NamedTuple):
@@ -44,7 +53,9 @@ class LiveJob(NamedTuple):
     id: int
     launch_id: int | None
     attempt: int
+    number: int  # Its id in the history that first had it, which names its files.
     outputs_of: int | None
+    origin: str | None
     status: JobStatus
     reason: str | None
     message: str | None
@@ -62,7 +73,9 @@ class JobRecord(NamedTuple):
     id: int
     launch_id: int | None
     attempt: int
+    number: int  # Its id in the history that first had it, which names its files.
     outputs_of: int | None
+    origin: str | None
     status: JobStatus
     reason: str | None
     message: str | None

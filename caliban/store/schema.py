@@ -18,7 +18,7 @@ def is_current(connection: Connection, name: str) -> bool:
         if "container_specs" in tables:
             raise HistoryError(
                 f"{name} is a history of Google's Caliban, which is only ever read. "
-                "Unset CALIBAN_DB_URL, or point it at a new database."
+                "Unset CALIBAN_DB_URL, or point it at a new database; then: caliban import ITS_URL"
             )
         if tables:
             raise HistoryError(f"{name} holds another program's tables. Choose an empty database.")
@@ -34,12 +34,16 @@ def is_current(connection: Connection, name: str) -> bool:
 
 def upgrade(engine: Engine) -> None:
     """Run the outstanding migrations, all in one transaction."""
+    with engine.begin() as connection:
+        upgrade_within(connection)
+
+
+def upgrade_within(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
     config = Config()
     location = Path(__file__).with_name("migrations")
     config.set_main_option("script_location", str(location).replace("%", "%%"))
-    with engine.begin() as connection:
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+    config.attributes["connection"] = connection
+    command.upgrade(config, "head")

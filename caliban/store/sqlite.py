@@ -47,6 +47,15 @@ def memory_engine(echo: bool = False) -> Engine:
     )
 
 
+def back_up(engine: Engine, copy: Path) -> None:
+    """Unless there is one already."""
+    if not copy.exists():
+        (draft := copy.with_name(f"{copy.name}.{os.getpid()}")).touch(mode=0o600)
+        with engine.connect() as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(draft),))
+        draft.replace(copy)
+
+
 def journal_mode(database: Path) -> str:
     """WAL needs shared memory, which hosts that share a network filesystem do not have."""
     folder = Path(os.path.realpath(database))

@@ -15,7 +15,7 @@ STOPPED_MESSAGE = "Stopped on request."
 
 _SET = update(jobs).where(jobs.c.id == bindparam("job"), jobs.c.status == bindparam("was"))
 _ADD_EVENT = insert(events)
-_STOP_AND_RETRIES = select(jobs.c.stop_grace, jobs.c.retries_left).where(
+_STOP_AND_RETRIES = select(jobs.c.stop_grace, jobs.c.retries_left, jobs.c.losing).where(
     jobs.c.id == bindparam("job")
 )
 _QUEUE = (
@@ -53,13 +53,16 @@ def apply(connection: Connection, changes: Sequence[Change]) -> None:
     now, new_events = datetime.now(), []
     for job, status, given, absent in changes:
         values, may_retry = dict(given), False
-        if absent or status is JobStatus.FAILED:
+        if absent or status in (JobStatus.FAILED, JobStatus.STOPPED):
             row = connection.execute(_STOP_AND_RETRIES, {"job": job.id}).first()
-            stop_grace, retries_left = row or (None, 0)
+            stop_grace, retries_left, losing = row or (None, 0, None)
             if absent and stop_grace is not None and status is not JobStatus.FAILED:
                 status = JobStatus.STOPPED
                 values |= {"reason": Reason.STOPPED, "message": STOPPED_MESSAGE}
-            may_retry = not absent and retries_left > 0 and stop_grace is None
+            if losing and status is JobStatus.STOPPED:
+                values |= {"reason": Reason.EARLY_STOPPED, "message": losing}
+            has_failed = status is JobStatus.FAILED and not absent
+            may_retry = has_failed and retries_left > 0 and stop_grace is None
         if not may_become(job.status, status):
             continue
         if status in FINAL:
@@ -105,7 +108,21 @@ def _retry(connection: Connection, job: LiveJob, now: datetime) -> None:
     )
 
 
+def stop_losing(connection: Connection, job_id: int, how: str) -> None:
+    not_stopping = (jobs.c.id == job_id, jobs.c.stop_grace.is_(None))
+    connection.execute(update(jobs).where(*not_stopping).values(losing=how))
+    request_stop(connection, Selection(ids=[job_id]), None)
+
+
+def halt_search(connection: Connection, launch_id: int, why: str) -> None:
+    connection.execute(update(launches).where(launches.c.id == launch_id).values(halted=why))
+    request_stop(connection, Selection(launches=[launch_id]), None)
+
+
 def stop_queued(connection: Connection, selection: Selection, message: str) -> None:
+    """A search chooses no more, either."""
+    searching = (launches.c.planned > 0, *queries.launch_conditions(selection))
+    connection.execute(update(launches).where(*searching).values(planned=0))
     now = datetime.now()
     queued = queries.conditions(selection.having([JobStatus.QUEUED]))
     stopped = select(jobs.c.id, literal(JobStatus.STOPPED.value), literal(now, events.c.at.type))

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 from caliban.documents import bare, jsonc
 from caliban.documents.text import Document, Source, Trail, read_file, read_stream
 from caliban.errors import UsageError
+from caliban.sweep.distributions import KINDS, Distribution
 from caliban.sweep.values import Several
 
 _NAME = re.compile(r"[^\s,\[\]\0\ud800-\udfff]+")
 _NAME_RULE = "A key is not empty, and has no space, comma or square bracket."
 _NOT_AN_ARGUMENT = re.compile("[\0\ud800-\udfff]")
-_DISTRIBUTIONS = ("uniform", "loguniform", "int", "choice")
-_NO_DISTRIBUTIONS = "This version cannot draw from a distribution. List the values to try."
 
 
 class Axis(NamedTuple):
@@ -69,10 +68,17 @@ def _parse_sweep(typed: str) -> Axis:
         raise UsageError(f"--sweep {typed!r} has no values. Write it like --sweep lr=0.1,0.01.")
     if not _NAME.fullmatch(name):
         raise UsageError(f"--sweep {typed!r} has a bad key. {_NAME_RULE}")
-    if re.fullmatch(rf"(?:{'|'.join(_DISTRIBUTIONS)})\(.*\)", listed):
-        raise UsageError(f"--sweep {typed!r}: {_NO_DISTRIBUTIONS}")
-    values = re.split(r"(?<!\\),", listed)
-    return Axis((name,), [(bare.read(value.replace("\\,", ",")),) for value in values])
+    call = re.fullmatch(rf"({'|'.join(KINDS)})\((.*)\)", listed)
+    values = [
+        value.replace("\\,", ",") for value in re.split(r"(?<!\\),", call[2] if call else listed)
+    ]
+    if not call:
+        return Axis((name,), [(bare.read(value),) for value in values])
+    try:
+        items = [bare.read(value.strip()) for value in values if call[2].strip()]
+        return Axis((name,), [(Distribution.checked(call[1], items),)])
+    except ValueError as error:
+        raise UsageError(f"--sweep {typed!r}: {error}.") from None
 
 
 def _with_axis(grid: Grid, axis: Axis) -> Grid:
@@ -117,6 +123,8 @@ class _ConfigReader:
             raise self._error(trail, f"{key!r} is not a valid key. {advice}")
         if compound:
             return Axis(names, self._rows(key, names, value, trail))
+        if isinstance(value, dict) and len(value) == 1 and next(iter(value)) in KINDS:
+            return Axis(names, [(self._distribution(key, value, trail),)])
         if not isinstance(value, list):
             return Axis(names, [(self._value(key, value, trail),)])
         return Axis(names, [(self._value(key, v, (*trail, i)),) for i, v in enumerate(value)])
@@ -143,10 +151,21 @@ class _ConfigReader:
             return value
         if list(value) == ["args"]:
             return self._several(name, value["args"], (*trail, "args"))
-        if len(value) == 1 and next(iter(value)) in _DISTRIBUTIONS:
-            raise self._error(trail, _NO_DISTRIBUTIONS)
+        if len(value) == 1 and next(iter(value)) in KINDS:
+            raise self._error(
+                trail, "A distribution must be a plain key's whole value. Move it out."
+            )
         dotted = f"{name}.{next(iter(value), 'key')}"
         raise self._error(trail, f'{name!r} holds an object. Use a dotted key, such as "{dotted}".')
+
+    def _distribution(self, name: str, value: dict[str, Any], trail: Trail) -> Distribution:
+        ((kind, items),) = value.items()
+        if isinstance(items, list):
+            items = [self._value(name, item, (*trail, kind, i)) for i, item in enumerate(items)]
+        try:
+            return Distribution.checked(kind, items)
+        except ValueError as error:
+            raise self._error(trail, f"For {name!r}, {error}.") from None
 
     def _several(self, name: str, items: Any, trail: Trail) -> Several:
         if not isinstance(items, list) or any(i is None or isinstance(i, dict) for i in items):

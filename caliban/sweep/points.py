@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from caliban.documents.bare import Bare
 from caliban.errors import UsageError
 from caliban.sweep import styles, values
 from caliban.sweep.config import Grid
+from caliban.sweep.distributions import Distribution
 
 MAX_JOBS = 1_000_000
 
@@ -37,15 +38,24 @@ class Sweep:
     """A checked sweep. Iterating over it cannot fail, and holds one point at a time."""
 
     def __init__(
-        self, grids: list[Grid], style: str = "flag", script_args: Sequence[str] = ()
+        self,
+        grids: list[Grid],
+        style: str = "flag",
+        script_args: Sequence[str] = (),
+        trials: int | None = None,
+        seed: int = 0,
     ) -> None:
-        self._size = sum(math.prod(len(axis.rows) for axis in grid) for grid in grids)
+        """Each of the `trials` is the whole of the grids, with one draw from each distribution."""
+        self.trial_size = sum(math.prod(len(axis.rows) for axis in grid) for grid in grids)
+        self._size = self.trial_size * (trials or 1)
+        self._trials, self._seed = trials or 1, seed
         if self._size > MAX_JOBS:
             size = f"{self._size:,}" if self._size < 10**18 else "more than 10^18"
             raise UsageError(
                 f"This sweep has {size} jobs, over the limit of {MAX_JOBS:,}. Use fewer values."
             )
-        self._grids = grids
+        self.grids = grids
+        self.distributions = _distributions(grids, trials)
         self._style = styles.STYLES[style]
         self._script_args = list(script_args)
         typed = defaultdict(set)
@@ -60,7 +70,17 @@ class Sweep:
         return self._size
 
     def __iter__(self) -> Iterator[Point]:
-        for cells in self.cells():
+        return self._points(self.cells())
+
+    def trial(self, drawn: Mapping[str, Any]) -> list[Point]:
+        """The points of a trial whose values have been chosen elsewhere."""
+        return list(self._points(self._cells(lambda name, _: drawn[name])))
+
+    def param(self, name: str, value: Any) -> Any:
+        return values.as_param(value, name in self._numeric)
+
+    def _points(self, all_cells: Iterator[dict[str, Cell]]) -> Iterator[Point]:
+        for cells in all_cells:
             args = self._script_args.copy()
             params, spelling = {}, {}
             for name in sorted(cells):
@@ -73,21 +93,41 @@ class Sweep:
 
     def cells(self) -> Iterator[dict[str, Cell]]:
         """Each point's cells, in the config's order. The first key varies fastest."""
-        for grid in self._grids:
+        for trial in range(self._trials):
+            yield from self._cells(lambda name, it: it.draw(self._seed, trial, name))  # noqa: B023
+
+    def _cells(self, draw: Callable[[str, Distribution], Any]) -> Iterator[dict[str, Cell]]:
+        def cell(name: str, value: Any) -> Cell:
+            return self._cell(name, draw(name, value) if isinstance(value, Distribution) else value)
+
+        for grid in self.grids:
             axes = [
-                [list(map(self._cell, axis.names, row)) for row in axis.rows]
-                for axis in reversed(grid)
+                [list(map(cell, axis.names, row)) for row in axis.rows] for axis in reversed(grid)
             ]
             for rows in itertools.product(*axes):
-                yield {cell.name: cell for row in reversed(rows) for cell in row}
+                yield {each.name: each for row in reversed(rows) for each in row}
 
     def _values(self) -> Iterator[tuple[str, Any]]:
-        for axis in itertools.chain.from_iterable(self._grids):
-            for row in axis.rows:
-                yield from zip(axis.names, row, strict=True)
+        for axis in itertools.chain.from_iterable(self.grids):
+            for name, value in (
+                pair for row in axis.rows for pair in zip(axis.names, row, strict=True)
+            ):
+                yield from (
+                    (name, v) for v in (value.items if isinstance(value, Distribution) else [value])
+                )
 
     def _cell(self, name: str, value: Any) -> Cell:
-        param = values.as_param(value, name in self._numeric)
+        param = self.param(name, value)
         spelt = values.spell(value)
         spelling = None if spelt == str(param) else spelt
         return Cell(name, value, param, spelling, self._style(name, value))
+
+
+def _distributions(grids: list[Grid], trials: int | None) -> dict[str, Distribution]:
+    firsts = ((axis.names[0], axis.rows[0][0]) for grid in grids for axis in grid if axis.rows)
+    found = {name: value for name, value in firsts if isinstance(value, Distribution)}
+    if found and not trials:
+        raise UsageError(f"{min(found)} is a distribution. Say how many draws: --trials N")
+    if trials and not found:
+        raise UsageError("--trials needs a distribution, as in --sweep 'lr=loguniform(1e-5,1e-2)'")
+    return found

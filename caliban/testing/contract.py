@@ -10,13 +10,23 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import pytest
 
 from caliban import home
-from caliban.platform.api import PROTOCOL, Backend, Busy, Context, JobRef, Observation, Task
+from caliban.platform.api import (
+    PROTOCOL,
+    Backend,
+    Busy,
+    Context,
+    JobRef,
+    Observation,
+    Task,
+    Unreachable,
+)
 from caliban.snapshot.program import find_program
 from caliban.snapshot.survey import survey
 from caliban.snapshot.vault import Snapshot, Vault
@@ -100,14 +110,14 @@ class Harness:
 
     def ending(self, job: JobRef) -> Observation:
         def ended() -> Observation | None:
-            (seen,) = self.backend.poll([job])
+            (seen,) = self._poll(job)
             assert seen is not None, "a submitted job is missing"
             return seen if seen.status.is_terminal() else None
 
         return self.until(ended)
 
     def log(self, job: JobRef) -> bytes:
-        (seen,) = self.backend.poll([job])
+        (seen,) = self._poll(job)
         job, whole, cursor = job._replace(details=seen.details if seen else {}), b"", None
         while True:
             data, cursor = self.backend.read_log(job, cursor)
@@ -117,7 +127,7 @@ class Harness:
 
     def stop(self, job: JobRef) -> None:
         def gone() -> bool:
-            (seen,) = self.backend.poll([job])
+            (seen,) = self._poll(job)
             if seen is not None and not seen.status.is_terminal():
                 self.backend.stop([job])
                 return False
@@ -131,6 +141,16 @@ class Harness:
             assert time.monotonic() < deadline, f"gave up waiting for {condition.__name__}"
             self.backend.wait(0.05)
         return found
+
+    def _poll(self, job: JobRef) -> Sequence[Observation | None]:
+        """As a launch does, this tries again when the platform does not answer."""
+
+        def answered() -> Sequence[Observation | None] | None:
+            with suppress(Unreachable):
+                return self.backend.poll([job])
+            return None
+
+        return self.until(answered)
 
     def close(self) -> None:
         for job in self.jobs:

@@ -107,7 +107,8 @@ class Services:
             stem = re.fullmatch(r"jobId:(\w+)\*", query["filter"])[1]
             runs = [run for run in runs if run.id.startswith(stem)]
         key = "customJobs" if "customJobs" in path else "jobs"
-        return self._page(key, [run.as_json() for run in runs], query)
+        own = [run.as_json() for run in runs if ("jobId" in run.body) == (key == "jobs")]
+        return self._page(key, own, query)
 
     def _page(self, key, items, query):
         start = int(query.get("pageToken", 0))

@@ -108,7 +108,15 @@ class _Command:
 
     def list_jobs(self) -> None:
         client, address = self._connect(self._given["namespace"])
-        self._report(list(listing.training_jobs(client, address, self._given["dashboard_url"])))
+        jobs = list(listing.training_jobs(client, address, self._given["dashboard_url"]))
+        if self._invocation["json"] or not terminal.is_terminal():
+            self._report(jobs)
+            return
+        # A link must be whole to be of use, so in a terminal each has a line of its own.
+        shown = ("name", "kind", "status", "created", "gpus", "namespace", "reason")
+        self._report([{key: job[key] for key in shown} for job in jobs], spare=2)
+        for job in (job for job in jobs if job["logs"]):
+            print(terminal.printable(f"{job['name']}: {job['logs']}"))
 
     def submit_file(self) -> None:
         (path,) = self._invocation.operands
@@ -152,7 +160,7 @@ class _Command:
         terminal.notice(f"On {address.get('context') or address['server']}.")
         return client, address
 
-    def _report(self, rows: Sequence[Json]) -> None:
+    def _report(self, rows: Sequence[Json], spare: int = 0) -> None:
         if self._invocation["json"]:
             print_list(rows)
         elif not rows:
@@ -162,7 +170,9 @@ class _Command:
                 {"created": "AGE", "status": "STATE"}.get(key, key.upper()) for key in rows[0]
             ]
             print(
-                table(headers, [[_cell(*item) for item in row.items()] for row in rows], whole=(0,))
+                table(
+                    headers, [[_cell(*item) for item in row.items()] for row in rows], (0,), spare
+                )
             )
 
     def _done(self, verb: str, thing: Json) -> None:

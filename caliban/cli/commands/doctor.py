@@ -59,7 +59,7 @@ def _home() -> str:
 
 def _history() -> str:
     history = History.open()
-    return f"{phrases.path(Path(history.name))}, {history.check()}"
+    return f"{history.name}, {history.check()}"
 
 
 def _jobs() -> str:
@@ -85,5 +85,5 @@ def _platform(name: str) -> str:
     except CalibanError:  # The settings have a check of their own.
         given = {option.name: option.fallback for option in kind.options}
     if given.get("platform", "local").lower() != name:
-        return "available"
+        return "installed; it is checked when the setting `platform` names it"
     return kind(Context(given, os.environ)).examine()

@@ -11,7 +11,11 @@ from caliban.sweep.values import Several
 
 
 def main(invocation: Invocation) -> int:
-    points = Sweep(read_grids(invocation.operands[0])).cells()
+    points = Sweep(
+        read_grids(invocation.operands[0]),
+        trials=invocation["trials"],
+        seed=invocation["search_seed"],
+    ).cells()
     if not invocation["print_flags"]:
         objects = ({name: _as_config(cell) for name, cell in cells.items()} for cells in points)
         print_list(objects, indent=2 if invocation["pprint"] else None)

@@ -31,7 +31,7 @@ def main(invocation: Invocation) -> int:
         return 0
     launch = launches.of(job)
     streams = {
-        replica: LogStream(logs.path(launch, job.id, replica), *how, label=label)
+        replica: LogStream(logs.path(launch, job, replica), *how, label=label)
         for replica, label in _labels(invocation, launch).items()
     }
     if job.status is JobStatus.QUEUED:

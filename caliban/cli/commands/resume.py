@@ -25,6 +25,7 @@ def main(invocation: Invocation) -> int:
         queued = Selection(launches=ids, statuses=[JobStatus.QUEUED])
         with launches.history.read() as connection:
             count = sum(queries.counts(connection, queued).values())
+            count += sum(search.planned for search in queries.searches(connection, queued))
         if invocation["json"]:
             job_views.print_json(launches, queued, findings)
         elif count:

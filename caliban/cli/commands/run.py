@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from caliban import home
 from caliban.cli import configuring, grammar, phrases, plan_views, terminal
 from caliban.cli.json_output import print_list
 from caliban.cli.parsing import Invocation
@@ -69,7 +70,20 @@ def gather_options(invocation: Invocation) -> dict[str, Any]:
     return given | {"json": invocation["json"]}
 
 
+def _first_trial(plan: Plan) -> Iterable[Point]:
+    from caliban.launch import steering
+    from caliban.store import queries
+    from caliban.store.history import History
+
+    terminal.notice("This is the first trial. The others depend on the results before them.")
+    with (History.open() if History.exists() else History.empty()).read() as connection:
+        xgroups = queries.xgroup_ids(connection, home.user(), plan.xgroup)
+        return steering.next_trial(connection, plan.options, xgroups)
+
+
 def _points_to_run(plan: Plan) -> Iterable[Point]:
+    if plan.is_adaptive:
+        return _first_trial(plan)
     if not plan.skip_done:
         return plan.points
     from caliban.launch import done

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from caliban import files
-from caliban.cli import choosing, job_views, log_view, phrases, terminal
+from caliban.cli import choosing, job_views, phrases, terminal
 from caliban.cli.json_output import print_object
 from caliban.cli.log_stream import fresh_log
 from caliban.cli.parsing import Invocation
+from caliban.launch import log_view
+from caliban.launch.launches import Launch
 from caliban.store import queries
 from caliban.store.records import JobRecord
 
@@ -24,7 +26,7 @@ def main(invocation: Invocation) -> int:
     launches = choosing.open_launches()
     job, findings = choosing.look_at_job(launches, invocation.operands[0])
     launch = launches.of(job)
-    log, log_caveat = fresh_log(launch, job)
+    log, log_caveat = fresh_log(launch, job, job_views.culprit(job))
     with launches.history.read() as connection:
         changes = queries.state_changes(connection, job)
         newest = queries.newest_attempt(connection, job.id)
@@ -51,7 +53,7 @@ def main(invocation: Invocation) -> int:
     if invocation["json"]:
         print_object(facts)
     else:
-        _print(job, facts, code.get("command", ()))
+        _print(job, facts, launch)
     job_views.print_caveats(findings)
     if log_caveat and not findings.unreachable:
         terminal.notice(log_caveat)
@@ -63,7 +65,7 @@ def _files(folder: Path) -> Iterator[dict[str, Any]]:
         yield {"path": name, "size": (folder / name).lstat().st_size}
 
 
-def _print(job: JobRecord, facts: dict[str, Any], launch_command: Sequence[str]) -> None:
+def _print(job: JobRecord, facts: dict[str, Any], launch: Launch) -> None:
     from caliban.cli.tables import paint_state
 
     took = f" after {job_views.elapsed(job)}" if job_views.elapsed(job) != "-" else ""
@@ -76,11 +78,15 @@ def _print(job: JobRecord, facts: dict[str, Any], launch_command: Sequence[str])
         "Platform": [f"{job.platform}, launched by {job.user} on {facts['host']}", job.url],
         "Replicas": [*map(_replica, facts["replicas"] or ()), job.details.get("warning")],
         "Parameters": [job_views.label(job)],
-        "Command": [phrases.shell(facts["command"] or [*launch_command, *job.args])],
+        "Command": [
+            phrases.shell(
+                facts["command"] or [*launch.container_spec.get("command", ()), *job.args]
+            )
+        ],
         "Code": _code(facts),
         "Environment": _environment(job, facts["environment"] or {}),
         "History": [f"{phrases.moment(step['at'])}  {step['status']}" for step in facts["history"]],
-        "Outputs": _outputs(job, facts),
+        "Outputs": _outputs(job, facts, launch.keeps_outputs),
         "Log": [phrases.path(facts["log"]), *(f"| {line}" for line in facts["log_tail"])],
     }
     for title, lines in sections.items():
@@ -130,9 +136,9 @@ def _environment(job: JobRecord, environment: dict[str, Any]) -> list[str]:
     return lines + [f"{name}, from the shell" for name in job.spec.get("env_from_shell", ())]
 
 
-def _outputs(job: JobRecord, facts: dict[str, Any]) -> list[str]:
+def _outputs(job: JobRecord, facts: dict[str, Any], keeps_outputs: bool) -> list[str]:
     if not facts["output_dir"]:
-        return [f"caliban fetch {job.id}"] if job.started else []
+        return [f"caliban fetch {job.id}"] if job.started and keeps_outputs else []
     found = facts["outputs"]
     lines = [phrases.path(facts["output_dir"]) + " (empty)" * (found == [])]
     lines += (f"  {f['path']} ({phrases.size(f['size'])})" for f in (found or [])[:_OUTPUTS_SHOWN])

@@ -2,7 +2,6 @@
 
 import time
 
-from caliban import home
 from caliban.cli import choosing, job_views, phrases, terminal
 from caliban.cli.parsing import Invocation
 from caliban.errors import UsageError
@@ -17,6 +16,7 @@ _RECENT_JOBS = 8
 _RECENT_GROUPS = 8
 _JOBS_OF_A_GROUP = 200
 _WATCH_PAUSE = 1.0
+_READING_TIME = 0.05
 
 
 def main(invocation: Invocation) -> int:
@@ -66,7 +66,7 @@ def _report(launches: Launches, listed: Selection, findings: Findings, max_jobs:
             peers = list(queries.job_records(connection, group, _JOBS_OF_A_GROUP))
         xgroups.update(listed.xgroups or ())
         if everything:
-            xgroups.update(queries.recent_xgroup_ids(connection, home.user(), _RECENT_GROUPS))
+            xgroups.update(queries.recent_xgroup_ids(connection, listed.user or "", _RECENT_GROUPS))
             xgroups.update(queries.xgroup_ids_of(connection, listed._replace(statuses=UNFINISHED)))
         groups = queries.group_records(connection, xgroups)
     if not groups:
@@ -82,10 +82,35 @@ def _report(launches: Launches, listed: Selection, findings: Findings, max_jobs:
     ]
     parts = [table(["GROUP", "JOBS", "STATES", "CREATED"], rows, whole=(1,), spare=1)]
     parts.append(job_views.jobs_table(jobs, findings, peers) if jobs else "No jobs match.")
+    if notes := _search_notes(launches, listed, {job.xgroup_id for job in jobs[-1:]}):
+        parts.append("\n".join(notes))
     if is_cut:
         advice = "-g GROUP shows a group's, and " * everything + "--max_jobs 0 shows all"
         parts.append(f"There are more jobs; {advice}.")
     return "\n\n".join(parts)
+
+
+def _search_notes(launches: Launches, listed: Selection, latest: set[int]) -> list[str]:
+    """For the group of the last job listed, if it was launched with an objective."""
+    group = Selection(xgroups=list(latest))
+    with launches.history.read() as connection:
+        searches = queries.searches(connection, listed)
+        records = queries.launches_in(connection, list(latest))
+        notes = [
+            terminal.printable(s.halted)
+            for s in searches
+            if s.halted and records and s.id == records[-1].id
+        ]
+    if planned := sum(search.planned for search in searches):
+        notes.append(f"Searches will choose {phrases.plural(planned, 'more job')}.")
+    if any(record.options["minimize"] or record.options["maximize"] for record in records):
+        from caliban.cli import result_views
+        from caliban.launch import readings
+        from caliban.results.table import Table
+
+        readings.refresh(launches, group, seconds=_READING_TIME, ask=False)
+        notes += filter(None, [result_views.best_so_far(Table(launches, group))])
+    return notes
 
 
 def _most_telling(connection: Connection, listed: Selection, most: int) -> list[int]:

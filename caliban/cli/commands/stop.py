@@ -22,8 +22,9 @@ def main(invocation: Invocation) -> int:
     selection = choosing.with_newest_attempts(launches, selection)
     with launches.history.read() as connection:
         ids = queries.job_ids(connection, selection.having(UNFINISHED))
-    chosen, jobs = Selection(ids=ids), phrases.plural(len(ids), "job")
-    if not ids:
+        planned = sum(search.planned for search in queries.searches(connection, selection))
+    chosen, jobs = Selection(ids=ids), phrases.plural(len(ids) + planned, "job")
+    if not ids and not planned:
         report = "Nothing to stop."
     elif invocation["dry_run"]:
         report = f"{job_views.preview(launches, chosen, len(ids))}\nWould stop {jobs}."
@@ -65,7 +66,9 @@ def _stop(
 
 def _outcome(launches: Launches, chosen: Selection, findings: Findings) -> str:
     with launches.history.read() as connection:
-        report = f"{phrases.counts(queries.counts(connection, chosen))}."
+        report = f"{phrases.counts(queries.counts(connection, chosen)) or 'The search is stopped'}."
+    if findings.stale:
+        report = f"As last seen: {report}"
     if findings.other_hosts:
         hosts = terminal.printable(", ".join(sorted(findings.other_hosts)))
         report += f" The stop is recorded for the jobs on {hosts}, and that host will carry it out."

@@ -9,7 +9,6 @@ from caliban.cli.parsing import Invocation
 from caliban.cli.progress import Display
 from caliban.launch.launches import Launches
 from caliban.launch.watch import Watch
-from caliban.states import UNFINISHED
 from caliban.store import queries
 from caliban.store.records import Selection
 
@@ -55,7 +54,7 @@ def _current_launches(launches: Launches, own: Selection) -> Selection:
     with launches.history.read() as connection:
         latest = Selection(ids=queries.job_ids(connection, own, last=1))
         records = [
-            *queries.launches_of(connection, own.having(UNFINISHED)),
+            *queries.unfinished_launches(connection, own),
             *queries.launches_of(connection, latest),
         ]
     return Selection(launches=sorted({record.id for record in records}))

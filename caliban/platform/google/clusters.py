@@ -45,7 +45,7 @@ class Clusters:
         advice = suggest(name or "", (cluster["name"] for cluster in clusters))
         raise UsageError(
             f"The project {self.project} has no cluster{f' {name}' * bool(name)}."
-            + (advice or " Make one with: caliban cluster create --zone ZONE")
+            + (advice or " caliban cluster ls lists them, and caliban cluster create makes one.")
         )
 
     def address(self, cluster: Json, namespace: str | None) -> Address:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from caliban.errors import CalibanError
 from caliban.platform.api import Unreachable
 
-LOG_IN = "Log in with: gcloud auth application-default login. Or give a key, with --cloud_key FILE."
+LOG_IN = "To log in: gcloud auth application-default login. Or give a key, with --cloud_key FILE."
 USUAL_WAIT = 10.0  # Seconds, when Google does not say.
 
 

@@ -47,23 +47,39 @@ class Machine(NamedTuple):
 
 def choose(given: Options, warn: Callable[[str], None], tpus_are_apart: bool = False) -> Machine:
     gpus, tpus = hardware.gpus(given), hardware.tpus(given)
+    if given["machine_type"] and (given["cpus"] or given["memory"]):
+        raise UsageError("--machine_type decides the cores and memory. Drop --cpus and --memory.")
     gpus = gpus and gpus._replace(model=gpus.model or hardware.DEFAULT_GPU)
     if gpus and tpus and not tpus_are_apart:
         raise UsageError("A machine has GPUs or TPUs, not both. Drop --gpu_spec or --tpu_spec.")
     carried = gpus or (None if tpus_are_apart else tpus)
     fitting = _fitting(carried) if carried else []
-    if given["cpus"] or given["memory"]:
-        if given["machine_type"] or (carried and carried.model not in _ON_N1):
-            raise UsageError("Here the machine decides the cores and memory. Use --machine_type.")
-        chosen = _smallest_n1(given["cpus"] or 0, (given["memory"] or 0) / 2**30)
-    else:
+    if not given["cpus"] and not given["memory"]:
         chosen = given["machine_type"] or next(
             iter(fitting), _USUAL if gpus or tpus else _USUAL_FOR_CPUS
         )
-    if carried and chosen not in fitting and not given["force"]:
-        advice = f"{fitting[0]} is known to." if fitting else "Name a --machine_type if so."
-        warn(f"{chosen} may not take {carried.number}x{carried.model}. {advice}")
+    elif carried and carried.model not in _ON_N1:
+        raise UsageError(f"Choose the cores and memory with a --machine_type: {', '.join(fitting)}")
+    else:
+        chosen = _smallest_n1(given["cpus"] or 0, (given["memory"] or 0) / 2**30)
+    if carried and not given["force"]:
+        if gpus and gpus.model not in hardware.GPU_MODELS:
+            warn(hardware.unknown_gpu(gpus.model or ""))
+        elif gpus and tpus_are_apart and "TESLA" not in hardware.google_name(gpus.model or ""):
+            warn(f"AI Platform is not known to have the {gpus.model}.")
+        elif chosen not in fitting:
+            warn(
+                f"{chosen} may not take {carried.number}x{carried.model}. "
+                + _advice(chosen, fitting)
+            )
     return Machine(chosen, gpus, tpus)
+
+
+def _advice(chosen: str, fitting: list[str]) -> str:
+    for model, by_number in _OWN_MACHINES.items():
+        for number in (number for number, machines in by_number.items() if chosen in machines):
+            return f"It is made for {number}x{model}."
+    return f"{fitting[0]} is known to." if fitting else "Name a --machine_type if so."
 
 
 def _fitting(accelerators: Accelerators) -> list[str]:

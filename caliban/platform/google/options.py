@@ -23,8 +23,9 @@ PROJECT_ID = Option(
     "ID",
     variable="PROJECT_ID",
 )
+_region = matching(r"[a-z]+-[a-z]+[0-9]+", "a region, such as us-central1, and not a zone")
 REGION = Option(
-    "region", "The region (us-central1).", _place, "REGION", "us-central1", variable="REGION"
+    "region", "The region (us-central1).", _region, "REGION", "us-central1", variable="REGION"
 )
 ZONE = Option("zone", "The cluster's zone or region (any).", _place, "ZONE")
 CLUSTER_NAME = Option(

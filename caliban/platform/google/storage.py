@@ -1,6 +1,8 @@
 """Copies a job's folder from Cloud Storage."""
 
 import os
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from caliban.image import entry
@@ -8,7 +10,7 @@ from caliban.platform import times
 from caliban.platform.google.account import Account
 
 
-def fetch(account: Account, uri: str, folder: Path) -> None:
+def fetch(account: Account, uri: str, folder: Path, patterns: Sequence[str]) -> None:
     bucket, _, prefix = f"{uri.removeprefix('gs://')}/".partition("/")
     objects = account.api("storage", "v1").objects()
     folder.mkdir(parents=True, exist_ok=True)
@@ -17,6 +19,8 @@ def fetch(account: Account, uri: str, folder: Path) -> None:
             name = item["name"].removeprefix(prefix)
             is_link = "gcsfuse_symlink_target" in item.get("metadata", {})
             if is_link or {"", ".", ".."} & set(name.split("/")):  # A folder, or no file's name.
+                continue
+            if not any(fnmatchcase(os.path.basename(name), p) for p in (entry.MARK, *patterns)):
                 continue
             (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
             with open(path, "wb") as file:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from caliban.errors import CalibanError, UsageError
-from caliban.image.options import CLOUD_KEY
+from caliban.image.options import CLOUD_KEY, existing_key
 from caliban.image.recipe import WORKDIR
 from caliban.options import Options
 from caliban.platform import causes, hardware, job_options, remote_image, team, times
@@ -32,7 +32,7 @@ from caliban.platform.api import (
 )
 from caliban.platform.google import cloud_logs, machines, options
 from caliban.platform.google.backend_base import OnGoogle
-from caliban.platform.google.errors import GoogleError, LoggedOut, Throttled
+from caliban.platform.google.errors import LOG_IN, GoogleError, LoggedOut, Throttled
 from caliban.platform.team import Replica, Team
 from caliban.snapshot.program import Program
 from caliban.snapshot.vault import Snapshot
@@ -69,25 +69,31 @@ _STATES = {
     "CANCELLED": JobStatus.STOPPED,
 }
 _WAITING = {"QUEUED": "Queued by Google, perhaps for quota.", "PAUSED": "Paused by Google."}
+_OF_ALL_JOBS = re.compile(
+    "billing|accelerator|machine.?(type|spec)|service.?account", re.IGNORECASE
+)
 _EXIT_CODE = re.compile(r"non-zero status of ([0-9]+)")
 
 
 class TrainingBackend(OnGoogle, Backend):
     protocol = PROTOCOL
     title: ClassVar[str]
+    outputs_flag = "--output_uri gs://..."
     pace = 1.0
 
     def settle(self) -> Options:
-        given, notify = self.context.options, self.context.notify
+        given = self.context.options
         if passed := job_options.passed_names(given):
             raise UsageError(
                 f"{self.title} shows a job's variables to the whole project, so it cannot carry "
                 f"--env {passed[0]}. Have the job read Secret Manager, with --service_account."
             )
-        settled = {**remote_image.settle(self.context), "project_id": self._named_project()}
-        if not given["output_uri"]:
-            notify("Files that jobs write end with them. --output_uri gs://... keeps them.")
-        return settled
+        if "cloud_key" in self.context.flags:
+            existing_key(given)
+        return {**remote_image.settle(self.context), "project_id": self._named_project()}
+
+    def keeps_outputs(self) -> bool:
+        return bool(self.context.options["output_uri"])
 
     def describe(self) -> str:
         given = self.context.options
@@ -152,11 +158,15 @@ class TrainingBackend(OnGoogle, Backend):
         return cloud_logs.is_whole(cursor, job.details.get("ended"))
 
     def fetch_outputs(self, job: JobRef, folder: Path) -> None:
+        if not self._output_uri(job):
+            raise CalibanError(f"Job {job.id} had no --output_uri, so its files ended with it.")
+        self.fetch_matching(job, folder, ["*"])
+
+    def fetch_matching(self, job: JobRef, folder: Path, patterns: Sequence[str]) -> None:
         from caliban.platform.google import storage
 
-        if not (uri := self._output_uri(job)):
-            raise CalibanError(f"Job {job.id} had no --output_uri, so its files ended with it.")
-        storage.fetch(self.account, uri, folder)
+        if uri := self._output_uri(job):
+            storage.fetch(self.account, uri, folder, patterns)
 
     def clean_up(self, jobs: Sequence[JobRef]) -> None:
         """A finished job costs nothing, and its record is the project's."""
@@ -193,7 +203,7 @@ class TrainingBackend(OnGoogle, Backend):
         except LoggedOut as error:
             return Busy(str(error))
         except GoogleError as error:
-            is_general = error.status in (403, 404) or "billing" in str(error)
+            is_general = error.status in (403, 404) or _OF_ALL_JOBS.search(str(error))
             return (Refused if is_general else Rejected)(str(error))
         except Unreachable as error:
             seen = Observation(
@@ -262,7 +272,10 @@ class TrainingBackend(OnGoogle, Backend):
             return str(given["project_id"])
         with suppress(OSError, ValueError, KeyError, TypeError):
             return str(json.loads(Path(given["cloud_key"]).read_bytes())["project_id"])
-        raise UsageError("Say which Google Cloud project: --project_id ID, or set PROJECT_ID.")
+        key = f"The key {given['cloud_key']} names none." if existing_key(given) else LOG_IN
+        raise UsageError(
+            f"Say which Google Cloud project: --project_id ID, or set PROJECT_ID. {key}"
+        )
 
     @cached_property
     def _machine(self) -> machines.Machine:

@@ -43,6 +43,7 @@ class KubernetesBackend(Backend):
     protocol = PROTOCOL
     options: ClassVar[Sequence[Option]] = (options.CONTEXT, *options.JOBS)
     has_fleeting_logs = True
+    outputs_flag = "--output_volume CLAIM"
     pace = 0.5
 
     def settle(self) -> Options:
@@ -55,12 +56,14 @@ class KubernetesBackend(Backend):
             )
         if given["export"] and self._passed:
             raise UsageError(f"--export cannot carry --env {self._passed[0]}. Use a --secret.")
-        if given["export"] and self._has_service:
-            raise UsageError(
-                "--export writes no Service for an Indexed Job. Choose another --kind."
-            )
-        if not given["output_volume"]:
-            self.context.notify("Files that jobs write end with them. --output_volume keeps them.")
+        if not hardware.tpus(given) and {"tpu_driver", "nonpreemptible_tpu"} & set(
+            self.context.flags
+        ):
+            raise UsageError("--tpu_driver and --nonpreemptible_tpu need a --tpu_spec.")
+        if (gpus := hardware.gpus(given)) and hardware.tpus(given):
+            raise UsageError("A node has GPUs or TPUs, not both. Drop one.")
+        if gpus and gpus.model and gpus.model not in hardware.GPU_MODELS:
+            self.context.notify(hardware.unknown_gpu(gpus.model))
         return {**remote_image.settle(self.context), **self._settle_cluster()}
 
     def describe(self) -> str:
@@ -70,6 +73,9 @@ class KubernetesBackend(Backend):
             if given["context"]
             else "on Kubernetes"
         )
+
+    def keeps_outputs(self) -> bool:
+        return bool(self.context.options["output_volume"])
 
     def replicas(self) -> list[str]:
         return list(map(str, self._team.replicas())) if self._team else []
@@ -99,14 +105,15 @@ class KubernetesBackend(Backend):
         return manifest.render(self._kind, self._template, self._team, self.context.options, task)
 
     def export(self, job: JobRef) -> dict[str, Any]:
-        return manifest.bind(job, self._name(job))
+        objects = [self._bind(job), *self._companions(job)]
+        return {"apiVersion": "v1", "kind": "List", "items": objects} if objects[1:] else objects[0]
 
     def submit(self, jobs: Sequence[JobRef]) -> list[Outcome]:
         from caliban.platform.kubernetes import submission
 
         client = self._client(jobs[0])
         send = submission.Sender(client, self._kind).send
-        return _in_parallel(lambda job: send(self.export(job), self._companions(job)), jobs)
+        return _in_parallel(lambda job: send(self._bind(job), self._companions(job)), jobs)
 
     def poll(self, jobs: Sequence[JobRef]) -> list[Observation | None]:
         from caliban.platform.kubernetes.census import Census
@@ -141,16 +148,24 @@ class KubernetesBackend(Backend):
     ) -> tuple[bytes, str | None]:
         from caliban.platform.kubernetes import logs
 
-        return logs.read(self._client(job), self._pods(job, replica), cursor)
+        uids = job.details.get("pods", {}).get(replica or self._lead) or [None]
+        # A pod may have come and gone with nobody there to see it.
+        first = "unseen" if job.details.get("unseen_pods") else uids[0]
+        return logs.read(self._client(job), self._pods(job, replica), first, cursor)
 
     def fetch_outputs(self, job: JobRef, folder: Path) -> None:
+        if not self.context.options["output_volume"]:
+            raise CalibanError(f"Job {job.id} had no --output_volume, so its files ended with it.")
+        self.fetch_matching(job, folder, ["*"])
+
+    def fetch_matching(self, job: JobRef, folder: Path, patterns: Sequence[str]) -> None:
         from caliban.platform.kubernetes import outputs
 
         if not self.context.options["output_volume"]:
-            raise CalibanError(f"Job {job.id} had no --output_volume, so its files ended with it.")
+            return
         running = next((pod for pod in self._pods(job, None) if pod.phase == "Running"), None)
-        pod = self._kind.template(self.export(job)["spec"])
-        outputs.fetch(self._client(job), running, pod, folder)
+        pod = self._kind.template(self._bind(job)["spec"])
+        outputs.fetch(self._client(job), running, pod, folder, patterns)
 
     def clean_up(self, jobs: Sequence[JobRef]) -> None:
         _in_parallel(
@@ -249,7 +264,7 @@ class KubernetesBackend(Backend):
         from caliban.platform.kubernetes import census, status
 
         pods = status.by_replica(self._kind, self._team, census.pods_of(self._client(job), job))
-        return pods.get(replica or next(iter(self.replicas()), status.LONE), [])
+        return pods.get(replica or self._lead, [])
 
     def _companions(self, job: JobRef) -> list[Json]:
         """The objects that a job needs beside its own, under the same name."""
@@ -262,8 +277,15 @@ class KubernetesBackend(Backend):
         for resource in ["v1/secrets"] * bool(self._passed) + ["v1/services"] * self._has_service:
             _in_parallel(lambda job: self._client(job).delete(resource, self._name(job)), jobs)  # noqa: B023
 
+    def _bind(self, job: JobRef) -> Json:
+        return manifest.bind(job, self._name(job))
+
     def _name(self, job: JobRef) -> str:
         return names.of_job(job, self.context.options["name"])
+
+    @property
+    def _lead(self) -> str:
+        return next(iter(self.replicas()), names.LONE)
 
     @property
     def _has_service(self) -> bool:

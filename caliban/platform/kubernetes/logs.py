@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 _PIECE = 4 * 2**20
 
 
-def read(client: "Client", pods: Sequence[Pod], cursor: str | None) -> tuple[bytes, str | None]:
-    """`pods` are one replica's, oldest first."""
-    place = json.loads(cursor or "{}")
+def read(
+    client: "Client", pods: Sequence[Pod], first: str | None, cursor: str | None
+) -> tuple[bytes, str | None]:
+    """`pods` are one replica's, oldest first. `first` is the uid of the first that it ever had."""
+    place: dict[str, Any] = json.loads(cursor) if cursor else {"pod": first}
     done = place.get("done", [])
     for pod in (pod for pod in pods if pod.uid not in done):
         mark = b""
@@ -36,11 +38,11 @@ def read(client: "Client", pods: Sequence[Pod], cursor: str | None) -> tuple[byt
         data = mark + _new_lines(client, pod, place)
         if data or not (pod.is_over or pod.is_leaving):
             return data, json.dumps(place)
-    return b"", json.dumps(place) if place else cursor
+    return b"", json.dumps(place) if "done" in place else cursor
 
 
 def _restart_mark(pod: Pod) -> bytes:
-    return f"\n[caliban: restarted, in the pod {pod.name}]\n".encode()
+    return f"\n[caliban: restarted, in the pod {pod.name}; earlier lines may be missing]\n".encode()
 
 
 def _new_lines(client: "Client", pod: Pod, place: dict[str, Any], previous: bool = False) -> bytes:

@@ -10,6 +10,7 @@ LAUNCH = "caliban/launch"
 JOB = "caliban/job"
 XGROUP = "caliban/xgroup"
 USER = "caliban/user"
+LONE = "main"  # The only replica of a job that is not distributed.
 _LONGEST_LABEL = 63
 _LONGEST_NAME = 47  # What is left after the endings that a TrainJob's pods get.
 _VALUE = re.compile(r"(?:[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?)?", re.ASCII)

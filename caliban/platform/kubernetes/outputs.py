@@ -1,11 +1,12 @@
 """Brings a job's folder home from the output volume, as a tar stream from a pod that mounts it."""
 
 import os
+import shlex
 import shutil
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -24,12 +25,20 @@ _LIFETIME = 6 * 3600  # Of a reader that nobody came back to delete.
 _INHERITED = ("serviceAccountName", "imagePullSecrets", "securityContext", "tolerations")
 
 
-def fetch(client: "Client", running: Pod | None, template: Json, folder: Path) -> None:
+def fetch(
+    client: "Client", running: Pod | None, template: Json, folder: Path, patterns: Sequence[str]
+) -> None:
     """Through the job's own pod while it runs, since a volume may attach to only one node."""
     folder.mkdir(parents=True, exist_ok=True)
     with _reader(client, running, template) as pod, tempfile.TemporaryFile(dir=folder) as archive:
         # GNU tar exits with 1 when a file changes as it is read.
-        command = ["/bin/sh", "-c", f"tar -c -f - -C {OUTPUTS} . || [ $? = 1 ]"]
+        named = " -o ".join(f"-name {shlex.quote(name)}" for name in (entry.MARK, *patterns))
+        listed = "echo ." if "*" in patterns else f"find . -type f \\( {named} \\)"
+        command = [
+            "/bin/sh",
+            "-c",
+            f"cd {OUTPUTS} && {{ {listed} | tar -c -f - -T - || [ $? = 1 ]; }}",
+        ]
         archive.writelines(client.run_in(pod.name, pod.container, command))
         archive.seek(0)
         _unpack(archive, folder)

@@ -35,9 +35,9 @@ class Pod:
         statuses = self._status.get("containerStatuses") or ()
         self._own: Json = next((s for s in statuses if s["name"] == self.container), {})
         self._state: Json = self._own.get("state") or {}
-        self._exit: Json = (
-            self._state.get("terminated") or self._own.get("lastState", {}).get("terminated") or {}
-        )
+        exits = [self._state.get("terminated"), self._own.get("lastState", {}).get("terminated")]
+        # In a pod that is being removed, the exit that says more is the one before we ended it.
+        self._exit: Json = next(filter(None, reversed(exits) if self.is_leaving else exits), {})
 
     @property
     def phase(self) -> str:
@@ -74,9 +74,13 @@ class Pod:
     def waiting(self, warnings: Sequence[Json]) -> Cause | None:
         """`warnings` are the events about it."""
         if (scheduled := self._condition("PodScheduled")).get("status") == "False":
-            said = _sentence(scheduled.get("message", "").partition(" preemption:")[0])
+            said = _sentence(
+                scheduled.get("message", "").partition(" preemption:")[0].replace(". not found", "")
+            )
             if "persistentvolumeclaim" in said.lower():
-                return Cause(Reason.VOLUME, f"Waiting for a volume: {said}")
+                return Cause(
+                    Reason.VOLUME, f"Waiting for a volume: {said.rpartition('available: ')[2]}"
+                )
             return Cause(Reason.UNSCHEDULABLE, f"No node fits: {said}")
         statuses = (*self._status.get("initContainerStatuses", ()), self._own)
         for state in filter(None, (each.get("state", {}).get("waiting") for each in statuses)):

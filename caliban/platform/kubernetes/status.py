@@ -6,11 +6,11 @@ from typing import Any
 
 from caliban.platform.api import JobStatus, Observation, Reason
 from caliban.platform.kubernetes.kinds import Kind
+from caliban.platform.kubernetes.names import LONE
 from caliban.platform.kubernetes.pods import Cause, Json, Pod
 from caliban.platform.team import Team
 from caliban.platform.times import seconds
 
-LONE = "main"  # The only replica of a job that is not distributed.
 _POD_MADE = ("SuccessfulCreate", "SuccessfulCreatePod")
 
 
@@ -101,7 +101,11 @@ class Reading:
         # The first to fail is the cause, and those that are being taken down are not.
         order = sorted(
             self.newest.items(),
-            key=lambda item: (item[1].is_leaving, item[1].ended or 0, item[1].exit_code != 137),
+            key=lambda item: (
+                item[1].is_leaving and not item[1].restarts,
+                item[1].ended or 0,
+                item[1].exit_code != 137,
+            ),
         )
         for replica, pod in order:
             if cause := pod.failure():
@@ -124,7 +128,8 @@ class Reading:
             return max(causes, key=lambda cause: cause.is_hopeless)
         if self._kind.condition(self._job, "Suspended") or self._job["spec"].get("suspend"):
             return Cause(Reason.PENDING, "Suspended, until its queue admits it.")
-        if any(pod.was_disrupted for pod in self.newest.values()):
+        is_between_pods = not self._team and self._seen and not self.newest
+        if is_between_pods or any(pod.was_disrupted for pod in self.newest.values()):
             return Cause(Reason.EVICTED, "Evicted or preempted, and starting again.")
         if any(not pod.is_over for pod in self.newest.values()):
             return None
@@ -159,7 +164,8 @@ class Reading:
 
     def _replica_details(self) -> Json:
         if not self._team:
-            return {"pod": self.newest[LONE].name} if self.newest else {}
+            unseen = {"unseen_pods": True} if self._restarts() > self._restarts_of(LONE) else {}
+            return {"pod": self.newest[LONE].name, **unseen} if self.newest else {}
         replicas = []
         for name in map(str, self._team.replicas()):
             entry = self._earlier.get(name) or {"name": name, "pod": None, "exit_code": None}

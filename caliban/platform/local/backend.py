@@ -35,14 +35,12 @@ from caliban.platform.local import (
     teams,
     verdict,
 )
-from caliban.platform.local.journal import Journal
+from caliban.platform.local.journal import Journal, read_shared_log
 from caliban.platform.local.keepers import Keepers
 from caliban.platform.local.order import Order
 from caliban.platform.team import Team
 from caliban.snapshot.program import Program
 from caliban.snapshot.vault import Snapshot
-
-_LOG_PIECE = 2**20
 
 
 def _share(typed: str) -> float:
@@ -176,13 +174,7 @@ class LocalBackend(Backend):
     def read_log(
         self, job: JobRef, cursor: str | None, replica: str | None = None
     ) -> tuple[bytes, str | None]:
-        try:
-            is_lead = replica is None or replica == self.replicas()[0]
-            with open(job.folder / ("log" if is_lead else f"log.{replica}"), "rb") as log:
-                log.seek(int(cursor or 0))
-                return log.read(_LOG_PIECE), str(log.tell())
-        except FileNotFoundError:
-            return b"", cursor
+        return read_shared_log(job, cursor, replica, self.replicas())
 
     def fetch_outputs(self, job: JobRef, folder: Path) -> None:
         if job.output_dir.exists():
@@ -239,7 +231,14 @@ class LocalBackend(Backend):
         if job.spec["gpus"]:
             devices = self._slots.claim(job.name, job.folder, job.spec["gpus"], self._workers)
         command, environ = self._runtime.spawn(job, devices)
-        return [*(teams.command(self._team, job, devices) if self._team else ()), *command], environ
+        return [
+            *(
+                teams.command(self._team, job.folder, job.spec["grace"], devices)
+                if self._team
+                else ()
+            ),
+            *command,
+        ], environ
 
     @cached_property
     def _team(self) -> Team | None:

@@ -9,6 +9,7 @@ The journal is lines of JSON that are only ever appended. Together they hold:
     error             why it could not start
     ending            "stop" or "timeout", once we have begun to end it
     returncode, ended, killed_for_memory
+    was_signalled     its keeper had had a SIGTERM by then, as Slurm sends to all of a job
     closed            nothing of the job is left, and its working folder is cleared
 
 The journal's lock is held by whoever is in charge of the job: the submitter, then the keeper. The
@@ -18,12 +19,17 @@ log's lock belongs to the job's own standard output, so it lasts as long as the 
 import json
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from caliban import files
 
+if TYPE_CHECKING:
+    from caliban.platform.api import JobRef
+
+_LOG_PIECE = 2**20
 Facts = dict[str, Any]
 
 
@@ -63,3 +69,16 @@ def append(descriptor: int, **facts: Any) -> None:
     line = b"\n" + json.dumps(facts).encode()
     if os.write(descriptor, line) < len(line):
         raise OSError("the journal could not be written in full")
+
+
+def read_shared_log(
+    job: "JobRef", cursor: str | None, replica: str | None, replicas: Sequence[str]
+) -> tuple[bytes, str | None]:
+    """`Backend.read_log`, for a job that writes straight to its folder."""
+    name = "log" if replica is None or replica == replicas[0] else f"log.{replica}"
+    try:
+        with open(job.folder / name, "rb") as log:
+            log.seek(int(cursor or 0))
+            return log.read(_LOG_PIECE), str(log.tell())
+    except FileNotFoundError:
+        return b"", cursor

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 WAKE = signal.SIGURG
 _LONGEST_NAP = 5.0
 _NAP_WHILE_ENDING = 0.05
+_SIGNALS_SEEN: set[int] = set()
 
 
 def main() -> None:
@@ -44,6 +45,11 @@ def main() -> None:
             channel.send(b".")
 
 
+def keep_one(order: Order, descriptor: int) -> None:
+    """For a process that is the keeper of one job only. `descriptor` is its journal's."""
+    _Charge(order, descriptor, _listen_for_signals(), processes.adopt_orphans()).keep()
+
+
 def _listen_for_signals() -> int:
     """Returns a descriptor that is readable after a signal. Only SIGKILL ends a busy keeper."""
     alarm, bell = os.pipe()
@@ -51,7 +57,7 @@ def _listen_for_signals() -> int:
     signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
     # Handlers rather than SIG_IGN, which jobs would inherit.
     for number in (WAKE, signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
+        signal.signal(number, lambda number, _: _SIGNALS_SEEN.add(number))
     return alarm
 
 
@@ -110,7 +116,8 @@ class _Charge:
             self._note(ending="stop", ended=time.time())
             return None
         with open(self._journal.log, "ab") as log:
-            fcntl.flock(log, fcntl.LOCK_EX)
+            with suppress(OSError):  # A cluster's filesystem may have no locks, and needs none.
+                fcntl.flock(log, fcntl.LOCK_EX)
             return subprocess.Popen(
                 order.spawn,
                 cwd=order.cwd,
@@ -211,6 +218,7 @@ class _Charge:
                     returncode=child.returncode,
                     ended=time.time(),
                     killed_for_memory=self._was_for_memory(child),
+                    was_signalled=signal.SIGTERM in _SIGNALS_SEEN,
                 )
 
 

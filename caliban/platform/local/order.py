@@ -62,8 +62,10 @@ class Order(NamedTuple):
 
     def copy_outputs(self, target: Path) -> None:
         """Copy what the job has written so far."""
-        ours = set(self._workdir().untouched()) if self.code == "copy" else set()
-        files.copy_tree(Path(self.output_dir), target, leave_out=ours)
+        if self.code == "copy":
+            self._workdir().copy_outputs(target)
+        else:
+            files.copy_tree(Path(self.output_dir), target)
 
     def _workdir(self) -> Workdir:
         snapshot, manifest = _open_snapshot(*self.snapshot)

@@ -3,7 +3,7 @@
 It is run as a script, with only the standard library, since it has the job's environment. Its
 arguments are a roster in JSON, and then the replicas' command. The roster has:
 
-    folder, replicas     where logs go; and each one's name and variables, the lead's first
+    folder, replicas     where logs go; and each one's name, env and prefix, the lead's first
     deciders             how many of the first must succeed
     restart_policy, max_restarts, grace
 
@@ -68,7 +68,9 @@ class _Team:
         with open(os.path.join(self._roster["folder"], name), "ab", buffering=0) as log:
             if self._restarts[position]:
                 log.write(b"\n[caliban: restarted]\n")
-            return subprocess.Popen(self._command, env=env, stdout=log, stderr=log)
+            return subprocess.Popen(
+                [*replica["prefix"], *self._command], env=env, stdout=log, stderr=log
+            )
 
     def _end(self, code: int, **cause: object) -> int:
         """Take the others down. The keeper kills any that outlast the grace."""

@@ -7,30 +7,41 @@ from pathlib import Path
 
 from caliban import files
 from caliban.platform import causes
-from caliban.platform.api import JobRef, Observation, Reason
+from caliban.platform.api import Observation, Reason
 from caliban.platform.local import team_runner
 from caliban.platform.local.gpus import VISIBLE_DEVICES
 from caliban.platform.team import Team
 
 
-def command(team: Team, job: JobRef, devices: Sequence[str] | None) -> list[str]:
-    """To go before the job's own. The devices are dealt out evenly among the workers."""
+def command(
+    team: Team,
+    folder: Path,
+    grace: float,
+    devices: Sequence[str] | None,
+    hosts: Sequence[str] = (),
+    prefixes: Sequence[Sequence[str]] = (),
+) -> list[str]:
+    """To go before the job's own. The devices are dealt out evenly among the workers.
+
+    Replicas on other `hosts` than this are each started through one of the `prefixes`.
+    """
     each = len(devices or ()) // team.workers
-    replicas = []
+    replicas, addresses = [], []
     for position, replica in enumerate(team.replicas()):
         own = ",".join((devices or ())[position * each : (position + 1) * each])
+        env = {} if devices is None else {VISIBLE_DEVICES: own}
         replicas.append(
-            {"name": str(replica), "env": {} if devices is None else {VISIBLE_DEVICES: own}}
+            {"name": str(replica), "env": env, "prefix": prefixes[position] if hosts else []}
         )
+        addresses.append(f"{hosts[position] if hosts else '127.0.0.1'}:$CALIBAN_PORT_{position}")
     roster = {
-        "folder": str(job.folder),
+        "folder": str(folder),
         "replicas": replicas,
         "deciders": team.deciders,
         "restart_policy": team.restart_policy,
         "max_restarts": team.max_restarts,
-        "grace": job.spec["grace"],
+        "grace": grace,
     }
-    addresses = [f"127.0.0.1:$CALIBAN_PORT_{position}" for position in range(len(replicas))]
     launcher = team.launcher("$CALIBAN_REPLICA", addresses)
     return [sys.executable, "-IS", team_runner.__file__, json.dumps(roster), *launcher]
 
@@ -42,7 +53,7 @@ def with_replicas(seen: Observation, folder: Path) -> Observation:
         replica["state"] = replica["state"].replace("Running", "Removed")
     seen = seen._replace(
         details={**seen.details, "replicas": replicas},
-        restarts=sum(replica["restarts"] for replica in replicas),
+        restarts=seen.restarts + sum(replica["restarts"] for replica in replicas),
     )
     blamed = (Reason.EXIT_CODE, Reason.SIGNAL, Reason.OUT_OF_MEMORY)
     if not (culprit := report.get("culprit")) or seen.reason not in blamed:

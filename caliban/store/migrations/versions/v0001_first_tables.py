@@ -29,9 +29,11 @@ def upgrade() -> None:
         "launches",
         _link("xgroup_id", "launches", "experiment_groups"),
         _link("container_spec_id", "launches", "container_specs"),
-        *map(_text, ("token", "user", "host", "platform")),
+        *map(_text, ("token", "user", "host", "home", "platform")),
         sa.Column("parallel", sa.Integer),
         _json("options"),
+        sa.Column("planned", sa.Integer, nullable=False),
+        sa.Column("halted", sa.String),
         sa.Column("created", sa.DateTime, nullable=False),
         sa.UniqueConstraint("token", name="uq_launches_token"),
         sqlite_autoincrement=True,
@@ -51,11 +53,15 @@ def upgrade() -> None:
             sa.Column(n, sa.Integer, nullable=False)
             for n in ("attempt", "retries_left", "restarts")
         ),
-        *(sa.Column(name, sa.Integer) for name in ("outputs_of", "exit_code")),
-        *(sa.Column(name, sa.String) for name in ("container", "reason", "message", "url")),
+        *(sa.Column(name, sa.Integer) for name in ("outputs_of", "first_id", "exit_code")),
+        *(
+            sa.Column(name, sa.String)
+            for name in ("container", "reason", "message", "url", "losing", "origin")
+        ),
         sa.Column("stop_grace", sa.Double),
         sa.Column("created", sa.DateTime, nullable=False),
         *(sa.Column(name, sa.DateTime) for name in ("claimed", "started", "ended", "checked")),
+        sa.UniqueConstraint("origin", name="uq_jobs_origin"),
         sa.UniqueConstraint("retry_of", name="uq_jobs_retry_of"),
         sqlite_autoincrement=True,
     )
@@ -64,6 +70,21 @@ def upgrade() -> None:
         _link("job_id", "events", "jobs"),
         sa.Column("status", sa.String(16), nullable=False),
         sa.Column("at", sa.DateTime, nullable=False),
+    )
+    op.create_table(
+        "readings",
+        _link("job_id", "readings", "jobs"),
+        sa.Column("version", sa.Integer, nullable=False),
+        *map(_json, ("state", "summaries")),
+        sa.Column("is_complete", sa.Boolean, nullable=False),
+        sa.PrimaryKeyConstraint("job_id", name="pk_readings"),
+    )
+    _table(
+        "metric_chunks",
+        _link("job_id", "metric_chunks", "jobs"),
+        *map(_text, ("name", "kind", "source")),
+        sa.Column("restart", sa.Integer, nullable=False),
+        sa.Column("points", sa.LargeBinary, nullable=False),
     )
     identity = op.create_table(
         "identity", _text("token"), sa.PrimaryKeyConstraint("token", name="pk_identity")
@@ -83,6 +104,7 @@ def upgrade() -> None:
         ("jobs", "xgroup_id", "superseded", "status"),
         ("jobs", "launch_id", "status"),
         ("events", "job_id"),
+        ("metric_chunks", "job_id", "name"),
     ):
         op.create_index(f"ix_{table}_{columns[0]}", table, columns)
 

@@ -1,0 +1,97 @@
+"""`caliban results`."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from caliban.cli import choosing, job_views, measuring, result_views
+from caliban.cli.json_output import print_list
+from caliban.cli.parsing import Invocation
+from caliban.errors import UsageError
+from caliban.launch.launches import Launches
+from caliban.launch.reconcile import Findings
+from caliban.metrics.objective import Objective, require
+from caliban.results import spreadsheet
+from caliban.results.table import Mean, Table, spelling
+from caliban.store import queries
+from caliban.store.metrics import Result
+from caliban.store.records import Selection
+
+_ROWS = 50
+
+
+def main(invocation: Invocation) -> int:
+    if invocation["json"] and invocation["csv"]:
+        raise UsageError("--json and --csv disagree. Drop one.")
+    launches, objective = choosing.open_launches(), Objective.of(invocation.flags)
+    selection = choosing.select_or_latest(launches, invocation)
+    findings = measuring.bring_up_to_date(launches, selection, invocation)
+    table = Table(launches, selection, objective, invocation["best"], invocation["where"])
+    names, over, most = invocation["metric"], invocation["mean_over"], invocation["max_jobs"]
+    for name in names:
+        require(name, table.metrics)
+    if most is None and not (invocation["json"] or invocation["csv"]):
+        most = _ROWS
+    rows: Sequence[Any] = table.means(over) if over else table.jobs
+    shown = rows[: most or None]
+    if invocation["json"]:
+        print_list(map(_mean_json, shown) if over else _jobs_json(launches, table, shown, findings))
+    elif invocation["csv"]:
+        cells = _mean_cells if over else _job_cells
+        spreadsheet.write(sys.stdout, cells(table, shown, names or table.metrics))
+    elif not rows:
+        print("No jobs match." if invocation["where"] else "No jobs yet.")
+    else:
+        print(
+            result_views.means(table, shown, over, names)
+            if over
+            else result_views.jobs(table, shown, names)
+        )
+        more = f" There are {len(rows):,}; --max_jobs 0 shows all." * (len(shown) < len(rows))
+        print("", result_views.ranking(table) + more, *result_views.insights(table), sep="\n")
+    return 0
+
+
+def _jobs_json(
+    launches: Launches, table: Table, jobs: Sequence[Result], findings: Findings
+) -> Iterator[Any]:
+    with launches.history.read() as connection:
+        records = {
+            r.id: r
+            for r in queries.job_records(connection, Selection(ids=[job.id for job in jobs]))
+        }
+    for job in (job for job in jobs if job.id in records):
+        record = records[job.id]
+        yield job_views.as_json(record, launches.of(record), findings) | {
+            "metrics": table.values(job)
+        }
+
+
+def _mean_json(mean: Mean) -> dict[str, Any]:
+    spreads = {name: spread._asdict() for name, spread in mean.metrics.items()}
+    return {"params": mean.params, "n": mean.n, "failed": mean.failed, "metrics": spreads}
+
+
+def _job_cells(
+    table: Table, jobs: Sequence[Result], names: Sequence[str]
+) -> Iterator[list[object]]:
+    params = list(dict.fromkeys(name for job in jobs for name in job.params))
+    yield ["id", "status", *params, *names]
+    for job in jobs:
+        values = (table.value(job, name) for name in names)
+        yield [job.id, str(job.status), *(spelling(job, name) for name in params), *values]
+
+
+def _mean_cells(
+    table: Table, means: Sequence[Mean], names: Sequence[str]
+) -> Iterator[list[object]]:
+    params = list(dict.fromkeys(name for mean in means for name in mean.params))
+    yield [
+        *params,
+        "n",
+        "failed",
+        *(f"{name}_{part}" for name in names for part in ("mean", "std")),
+    ]
+    for mean in means:
+        spreads = (part for name in names for part in mean.metrics.get(name, (None, None)))
+        yield [*(spelling(mean.example, name) for name in params), mean.n, mean.failed, *spreads]

@@ -1,0 +1,109 @@
+"""Results as tables and lines."""
+
+import math
+from collections.abc import Sequence
+
+from caliban.cli import phrases, terminal
+from caliban.cli.tables import table as layout
+from caliban.launch.readings import Shortfall
+from caliban.results import insight
+from caliban.results.table import Mean, Table, spelling
+from caliban.store.metrics import Result
+
+_MOST_METRICS = 12
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else str(value)
+    return f"{value:.0f}" if 1e5 <= abs(value) < 1e9 else f"{value:.5g}"
+
+
+def label(table: Table, job: Result) -> str:
+    return " ".join(f"{name}={spelling(job, name)}" for name in table.params if spelling(job, name))
+
+
+def jobs(table: Table, shown: Sequence[Result], names: Sequence[str] = ()) -> str:
+    names = names or table.metrics[:_MOST_METRICS]
+    rows = [
+        [
+            job.id,
+            job.status,
+            *(spelling(job, name) or "-" for name in table.params),
+            *(number(table.value(job, name)) for name in names),
+        ]
+        for job in shown
+    ]
+    return _layout(["JOB", "STATE", *table.params], names, rows, whole=2)
+
+
+def means(table: Table, shown: Sequence[Mean], over: Sequence[str], names: Sequence[str]) -> str:
+    names = names or table.metrics[:_MOST_METRICS]
+    params = [name for name in table.params if name not in over]
+    rows = []
+    for mean in shown:
+        spreads = (mean.metrics.get(name, (None, None)) for name in names)
+        cells = (number(value) + (f" \u00b1 {std:.2g}" if std else "") for value, std in spreads)
+        rows.append(
+            [mean.n, mean.failed, *(spelling(mean.example, name) or "-" for name in params), *cells]
+        )
+    return _layout(["N", "FAILED", *params], names, rows, whole=2)
+
+
+def ranking(table: Table) -> str:
+    if not table.objective:
+        return (
+            "Rank them with --minimize or --maximize."
+            if table.metrics
+            else "No metrics were found."
+        )
+    metric, maximize = table.objective
+    which = "best" if table.best else "last"
+    return terminal.printable(
+        f"By the {which} {metric}, {'highest' if maximize else 'lowest'} first."
+    )
+
+
+def best_so_far(table: Table) -> str | None:
+    if not (ranked := table.ranked()) or not table.objective:
+        return None
+    job, metric = ranked[0], table.objective.metric
+    parts = (
+        f"Best so far: job {job.id}",
+        f"{metric} {number(table.value(job, metric))}",
+        label(table, job),
+    )
+    return terminal.printable(", ".join(filter(None, parts)))
+
+
+def insights(table: Table) -> list[str]:
+    lines = []
+    if table.is_search and table.objective and (steps := insight.improvements(table)):
+        metric = table.objective.metric
+        listed = (f"{number(table.value(job, metric))} ({place})" for place, job in steps[-5:])
+        lines.append(
+            f"The best (and after how many of {len(table.jobs):,} jobs): {', '.join(listed)}."
+        )
+    if len(shares := insight.importance(table)) > 1:
+        listed = (f"{name} {share:.0%}" for name, share in list(shares.items())[:6])
+        lines.append(f"Share of the ranking that each explains: {', '.join(listed)}.")
+    return list(map(terminal.printable, lines))
+
+
+def print_caveats(shortfall: Shortfall) -> None:
+    for platform, problem in shortfall.problems.items():
+        terminal.notice(f"Metrics from {platform} may be missing: {problem}")
+    if shortfall.behind:
+        terminal.notice(
+            f"{phrases.plural(len(shortfall.behind), 'log')} unread; caliban results reads all."
+        )
+
+
+def _layout(
+    first: Sequence[str], names: Sequence[str], rows: Sequence[Sequence[object]], whole: int
+) -> str:
+    """A number is never cut short. Metrics other than the first are dropped to fit."""
+    uncut = (*range(whole), *range(len(first), len(first) + len(names)))
+    return layout([*first, *names], rows, uncut, spare=max(0, len(names) - 1))

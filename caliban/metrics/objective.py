@@ -1,0 +1,49 @@
+"""What makes one job better than another."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from caliban.errors import UsageError, suggest
+from caliban.metrics import vocabulary
+from caliban.options import Options
+
+Summaries = Mapping[str, Sequence[Any]]  # By name; each a `Summary`, as JSON holds it.
+
+
+class Objective(NamedTuple):
+    metric: str
+    maximize: bool
+
+    @classmethod
+    def of(cls, given: Options) -> "Objective | None":
+        if given.get("minimize") and given.get("maximize"):
+            raise UsageError("--minimize and --maximize disagree. Drop one.")
+        metric = given.get("minimize") or given.get("maximize")
+        return cls(metric, bool(given.get("maximize"))) if metric else None
+
+    @classmethod
+    def guess(cls, names: Collection[str]) -> "Objective | None":
+        best = min(names, key=vocabulary.interest, default="")
+        maximize = vocabulary.higher_is_better(best)
+        return None if maximize is None else cls(best, maximize)
+
+    def value(self, summaries: Summaries | None, best: bool = False) -> float | None:
+        """Its last value, or its best. None if there is no finite one."""
+        if not (summary := (summaries or {}).get(self.metric)):
+            return None
+        number = float(summary[3 + self.maximize if best else 2])
+        return number if math.isfinite(number) else None
+
+    def badness(self, value: float | None) -> float:
+        """Lower is better, and no value is worst."""
+        if value is None or not math.isfinite(value):
+            return math.inf
+        return -value if self.maximize else value
+
+
+def require(name: str, known: Collection[str], what: str = "metric") -> None:
+    if name not in known:
+        near = [other for other in known if name.lower() in other.lower()]
+        listed = ", ".join(sorted(near or known, key=vocabulary.interest)[:12]) or "none yet"
+        raise UsageError(f"There is no {what} {name!r}.{suggest(name, known)} There is: {listed}.")

@@ -1,0 +1,1 @@
+"""Ranks, compares, draws and serves what jobs reported."""

@@ -1,0 +1,22 @@
+"""Results as CSV, in which text stays text."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+def write(out: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    csv.writer(out).writerows([_cell(value) for value in row] for row in rows)
+
+
+def _cell(value: object) -> object:
+    if (
+        isinstance(value, str)
+        and re.match(r"[\t\r]|\s*[-=+@]", value)
+        and not _NUMBER.fullmatch(value)
+    ):
+        return f"'{value}"  # A spreadsheet would run it as a formula.
+    return value

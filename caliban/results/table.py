@@ -1,0 +1,189 @@
+"""A group's results: filtered, ranked, and averaged over a parameter."""
+
+import json
+import math
+import operator
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from caliban.errors import UsageError
+from caliban.launch.launches import Launches
+from caliban.metrics import vocabulary
+from caliban.metrics.objective import Objective, require
+from caliban.states import JobStatus
+from caliban.store import metrics, queries
+from caliban.store.metrics import Result
+from caliban.store.records import Selection
+
+_FAILED = (JobStatus.FAILED, JobStatus.LOST)
+_SIGNS: dict[str, Callable[[Any, Any], bool]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "==": operator.eq,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_CONDITION = re.compile(rf"\s*([^<>=!]+?)\s*({'|'.join(_SIGNS)})\s*([^<>=]*?)\s*")
+
+
+class Spread(NamedTuple):
+    mean: float
+    std: float | None  # Of the sample. None for one value.
+
+
+class Mean(NamedTuple):
+    """Jobs that differ only in what was averaged over. Only those that succeeded count."""
+
+    example: Result
+    params: dict[str, Any]
+    n: int
+    failed: int
+    metrics: dict[str, Spread]
+
+
+class Table:
+    """The newest attempt at each experiment, from what is stored. `jobs` is best first."""
+
+    def __init__(
+        self,
+        launches: Launches,
+        selection: Selection,
+        objective: Objective | None = None,
+        best: bool = False,
+        where: Sequence[str] = (),
+    ) -> None:
+        with launches.history.read() as connection:
+            is_named = selection.ids is not None
+            found = metrics.results(connection, selection if is_named else selection.newest())
+            records = queries.launch_records(connection, {job.launch_id or 0 for job in found})
+        jobs = found if is_named else list({job.experiment_id: job for job in found}.values())
+        names = dict.fromkeys(name for job in jobs for name in job.summaries or ())
+        if objective:
+            require(objective.metric, names)
+        recorded = (Objective.of(record.options) for record in reversed(records))
+        usable = (it for it in recorded if it and it.metric in names)
+        self.objective = objective or next(usable, None) or Objective.guess(names)
+        self.is_search = any(record.options["trials"] for record in records)
+        self.best = best
+        first = self.objective and self.objective.metric
+        self.metrics = sorted(names, key=lambda name: (name != first, vocabulary.interest(name)))
+        self.params = varying(jobs)
+        for condition in where:
+            jobs = list(filter(self._test(condition, found), jobs))
+        self.jobs = sorted(jobs, key=lambda job: (job.status in _FAILED, self.badness(job), job.id))
+
+    def value(self, job: Result, name: str) -> float | None:
+        """With `best`, that of a metric whose better direction is known."""
+        if not (summary := (job.summaries or {}).get(name)):
+            return None
+        if self.best:
+            is_ranked = self.objective and self.objective.metric == name
+            maximize = (
+                self.objective.maximize
+                if self.objective and is_ranked
+                else vocabulary.higher_is_better(name)
+            )
+            if maximize is not None:
+                return float(summary[3 + maximize])
+        return float(summary[2])
+
+    def values(self, job: Result) -> dict[str, float]:
+        found = ((name, self.value(job, name)) for name in job.summaries or ())
+        return {name: value for name, value in found if value is not None}
+
+    def badness(self, job: Result) -> float:
+        if not self.objective:
+            return 0
+        return self.objective.badness(self.objective.value(job.summaries, self.best))
+
+    def ranked(self) -> list[Result]:
+        """Those that have a place in the ranking."""
+        return [
+            j
+            for j in self.jobs
+            if self.objective and j.status not in _FAILED and self.badness(j) < math.inf
+        ]
+
+    def means(self, over: Sequence[str]) -> list[Mean]:
+        for name in over:
+            require(name, {key for job in self.jobs for key in job.params}, "parameter")
+        groups = defaultdict(list)
+        for job in self.jobs:
+            kept = {name: value for name, value in job.params.items() if name not in over}
+            groups[json.dumps([kept, job.script_args], sort_keys=True)].append(job)
+        means = [self._mean(json.loads(key)[0], jobs) for key, jobs in groups.items()]
+        if not (objective := self.objective):
+            return means
+        spreads = [mean.metrics.get(objective.metric) for mean in means]
+        badness = [objective.badness(spread.mean if spread else None) for spread in spreads]
+        return [means[i] for i in sorted(range(len(means)), key=badness.__getitem__)]
+
+    def _mean(self, params: dict[str, Any], jobs: Sequence[Result]) -> Mean:
+        succeeded = [job for job in jobs if job.status is JobStatus.SUCCEEDED]
+        by_name = defaultdict(list)
+        for name, value in (pair for job in succeeded for pair in self.values(job).items()):
+            by_name[name].append(value)
+        spreads = {name: _spread(values) for name, values in by_name.items()}
+        return Mean(
+            jobs[0], params, len(succeeded), sum(job.status in _FAILED for job in jobs), spreads
+        )
+
+    def _test(self, condition: str, jobs: Sequence[Result]) -> Callable[[Result], bool]:
+        if not (parts := _CONDITION.fullmatch(condition)):
+            raise UsageError(f"--where {condition!r}: write it like 'lr<0.01' or 'optimizer=adam'.")
+        name, compare, typed = parts[1], _SIGNS[parts[2]], parts[3].strip("'\"")
+        params = {key for job in jobs for key in job.params}
+        require(name, {*params, *self.metrics, "status"}, "parameter or metric")
+        wanted = _number(typed)
+        if wanted is None and parts[2][0] in "<>":
+            raise UsageError(f"--where {condition!r}: {parts[2]} takes a number.")
+
+        def holds(job: Result) -> bool:
+            if name == "status" and name not in params:
+                return compare(str(job.status), typed.upper())
+            value = job.params.get(name) if name in params else self.value(job, name)
+            if value is None or value != value:  # Missing, or NaN.
+                return False
+            if wanted is not None and type(value) in (int, float):
+                return compare(value, wanted)
+            return parts[2][0] not in "<>" and compare(spelling(job, name), typed)
+
+        return holds
+
+
+def varying(jobs: Iterable[Result]) -> list[str]:
+    """The parameters that differ between the jobs. `ARGS` stands for what was typed after --."""
+    rows = [{**job.params, "ARGS": job.script_args} for job in jobs]
+    names = dict.fromkeys(name for row in rows for name in row)
+    return [
+        name for name in names if any(row.get(name, ...) != rows[0].get(name, ...) for row in rows)
+    ]
+
+
+def spelling(job: Result, name: str) -> str:
+    if name not in job.params:
+        return " ".join(job.script_args) if name == "ARGS" else ""
+    value = job.params[name]
+    return (
+        json.dumps(value)
+        if value is None or isinstance(value, bool)
+        else job.spelling.get(name, str(value))
+    )
+
+
+def _spread(values: Sequence[float]) -> Spread:
+    if not all(map(math.isfinite, values)):  # One run that diverged must not be averaged away.
+        return Spread(math.nan, math.nan)
+    return Spread(statistics.mean(values), statistics.stdev(values) if len(values) > 1 else None)
+
+
+def _number(typed: str) -> float | None:
+    try:
+        return float(typed)
+    except ValueError:
+        return None
