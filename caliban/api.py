@@ -37,6 +37,8 @@ def run(
     **flags: object,
 ) -> "Group":
     """Start a sweep as `caliban run --detach` would in `project`, with any of its `flags`."""
+    if isinstance(args, str) or flags.get("dry_run") or flags.get("export"):
+        raise UsageError("args must be a list; and dry_run and export are for the command line.")
     words = ["run", "--detach", "--json", *_as_flags(flags)]
     words += ["--experiment_config=stdin"] * (sweep is not None)
     # In a process of its own, since starting a launch takes over the working folder and signals.

@@ -9,7 +9,7 @@ def cell(text: str) -> str:
 
 
 def main() -> None:
-    print("# Command reference\n\nMade by `scripts/write-reference.py`. See also [Settings](settings.md).")
+    print("# Command reference\n\nMade by `scripts/write-reference.py`.")
     of_run = set(COMMANDS["run"].all_options())
     for command in (*COMMANDS.values(), EXPANSION):
         print(f"\n## `{f'{command.name} {command.operands}'.strip()}`\n\n{command.summary}")

@@ -119,6 +119,14 @@ def test_every_recorded_series_is_found_and_no_chatter(tmp_path, name):
         ("|    ep_rew_mean     | 21.5     |", 0, {"ep_rew_mean": 21.5}),
         ("0:\tlearn: 0.67\ttest: 0.68", 0, {"learn": 0.67, "test": 0.68}),
         (b"\x1b[32mloss\x1b[0m=9\rloss=0.55\b\b25 \xff\xfe\r\n", 0, {"loss": 0.25}),
+        ("Step 1,000 perplexity: 1,234.5", 1000, {"perplexity": 1234.5}),
+        ("mAP@0.5: 0.61 mAP@0.5:0.95: 0.41", 0, {"mAP@0.5": 0.61, "mAP@0.5:0.95": 0.41}),
+        (
+            "Train Loss: 3 Acc: 8 | Val Loss: 4 Acc: 7",
+            0,
+            {"Train_Loss": 3, "Train_Acc": 8, "Val_Loss": 4, "Val_Acc": 7},
+        ),
+        ("7:\tlearn: 0.68\ttotal: 50ms\tremaining: 5s", 7, {"learn": 0.68}),
         ("loss=inf grad=-Infinity", 0, {"loss": math.inf, "grad": -math.inf}),
     ],
 )
@@ -150,6 +158,8 @@ def test_forms(tmp_path, line, step, expected):
         "commit: 12ab34 on 10.0.0.1",
         "Loaded 60000 images in 3 s",
         "epochs=10",
+        "GPU available: True, used: 1",
+        "Listening on localhost:8080",
         "information: informative",
     ],
 )

@@ -1,6 +1,7 @@
 """Random draws, TPE and early stopping."""
 
 import json
+import statistics
 
 import pytest
 
@@ -90,8 +91,9 @@ def test_tpe_closes_in_and_keeps_away_from_failures():
             )
         )
     late = [job.params["x"] for job in known[20:]]
-    assert sum(abs(x - 3) < 1 for x in late) > 10
-    assert sum(x > 6 for x in late) < 4
+    # Draws at random would have a median distance of 2.5, and eight failures.
+    assert statistics.median(abs(x - 3) for x in late) < 2.5 / 2
+    assert sum(x > 6 for x in late) < 8 / 2
 
 
 def test_a_search_survives_a_kill_and_goes_on_in_the_same_group(lab):
@@ -113,6 +115,20 @@ def test_a_search_survives_a_kill_and_goes_on_in_the_same_group(lab):
     chosen = [job["params"]["x"] for job in lab.json("status")]
     assert (len(set(chosen)), len(lab.runs()), chosen[0]) == (7, 7, first["params"]["x"])
     assert "after how many of 7 jobs" in lab.call("results").stdout
+
+
+def test_the_winner_is_the_best_mean_and_not_a_lucky_seed(lab):
+    script = "import sys; s, x = map(float, sys.argv[2::2]); print('loss', 1 if x < 0.5 else s * 9)"
+    lab.write("job.py", script)
+    flags = (
+        "--sweep=x=uniform(0,1)",
+        "--sweep=s=0,1",
+        "--trials=5",
+        "--search_seed=2",
+        "--minimize=loss",
+    )
+    assert {point["x"] < 0.5 for point in draws(lab, 5, *flags)} == {True, False}
+    assert "loss 1 (the mean of its trial's 2)" in lab.caliban("run", *flags, "job.py").stdout
 
 
 def test_stop_ends_a_search(lab):

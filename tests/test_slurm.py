@@ -159,7 +159,7 @@ exit 1"""
     slurm("sbatch", script)
     lab.run("--sweep", "n=1,2", "job.py")
     if arrives == "late":
-        bed.output("bash", "-c", f"cd {lab.evidence}; $(cat late) --wait <script")
+        bed.output("bash", "-c", f'cd {lab.evidence}; eval "$(cat late) --wait" <script')
     assert sorted(run["id"] for run in lab.runs()) == [1, 2]
 
 

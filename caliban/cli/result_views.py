@@ -7,7 +7,7 @@ from caliban.cli import phrases, terminal
 from caliban.cli.tables import table as layout
 from caliban.launch.readings import Shortfall
 from caliban.results import insight
-from caliban.results.table import Mean, Table, spelling
+from caliban.results.table import Mean, Table, Trial, spelling
 from caliban.store.metrics import Result
 
 _MOST_METRICS = 12
@@ -45,7 +45,10 @@ def means(table: Table, shown: Sequence[Mean], over: Sequence[str], names: Seque
     rows = []
     for mean in shown:
         spreads = (mean.metrics.get(name, (None, None)) for name in names)
-        cells = (number(value) + (f" \u00b1 {std:.2g}" if std else "") for value, std in spreads)
+        cells = (
+            number(value) + (f" \u00b1 {std:.2g}" if std and std == std else "")
+            for value, std in spreads
+        )
         rows.append(
             [mean.n, mean.failed, *(spelling(mean.example, name) or "-" for name in params), *cells]
         )
@@ -67,25 +70,27 @@ def ranking(table: Table) -> str:
 
 
 def best_so_far(table: Table) -> str | None:
-    if not (ranked := table.ranked()) or not table.objective:
+    if not (trials := table.trials()) or not table.objective:
         return None
-    job, metric = ranked[0], table.objective.metric
-    parts = (
-        f"Best so far: job {job.id}",
-        f"{metric} {number(table.value(job, metric))}",
-        label(table, job),
-    )
+    jobs = trials[0].jobs
+    mean = f" (the mean of its trial's {len(jobs)})" * (len(jobs) > 1)
+    score = f"{table.objective.metric} {_score(table, trials[0])}{mean}"
+    parts = (f"Best so far: job {jobs[0].id}", score, label(table, jobs[0]))
     return terminal.printable(", ".join(filter(None, parts)))
+
+
+def _score(table: Table, trial: Trial) -> str:
+    return number(-trial.badness if table.objective and table.objective.maximize else trial.badness)
 
 
 def insights(table: Table) -> list[str]:
     lines = []
-    if table.is_search and table.objective and (steps := insight.improvements(table)):
-        metric = table.objective.metric
-        listed = (f"{number(table.value(job, metric))} ({place})" for place, job in steps[-5:])
-        lines.append(
-            f"The best (and after how many of {len(table.jobs):,} jobs): {', '.join(listed)}."
-        )
+    if len(table.metrics) > _MOST_METRICS:
+        lines.append(f"There are {len(table.metrics)} metrics. -m chooses, and --csv has all.")
+    if table.is_search and (steps := insight.improvements(table)):
+        listed = (f"{_score(table, trial)} ({place})" for place, trial in steps[-5:])
+        title = f"The best trial (and after how many of {len(table.jobs):,} jobs)"
+        lines.append(f"{title}: {', '.join(listed)}.")
     if len(shares := insight.importance(table)) > 1:
         listed = (f"{name} {share:.0%}" for name, share in list(shares.items())[:6])
         lines.append(f"Share of the ranking that each explains: {', '.join(listed)}.")

@@ -81,8 +81,12 @@ def _print_the_best(watch: Watch, flag: str) -> dict[str, str]:
     print(
         result_views.jobs(table, table.jobs[:_TOP_ROWS]), result_views.ranking(table), "", sep="\n"
     )
+    if table.is_search and (winner := result_views.best_so_far(table)):
+        print(winner.replace("Best so far", "The winner", 1), end="\n\n")
+    for name in table.unreported:
+        terminal.notice(f"No job reported {name}, so they are not ranked by it.")
     result_views.print_caveats(shortfall)
-    best = [f"caliban resubmit --same_code {job.id}" for job in table.ranked()[:1]]
+    best = [f"caliban resubmit --same_code {trial.jobs[0].id}" for trial in table.trials()[:1]]
     return {"Results": f"caliban results{flag}", **({"Rerun the best": best[0]} if best else {})}
 
 

@@ -119,8 +119,9 @@ def _search_options(
         for name in {"search", "search_seed"} & set(flags):
             raise UsageError(f"--{name} needs --trials N, and a distribution to draw from.")
         return {}
+    draws = {"search_seed": seed, "drawn": list(sweep.distributions)}
     if not is_tpe:
-        return {"search_seed": seed}
+        return draws
     if len(sweep.grids) > 1 or given["skip_done"]:
         raise UsageError("--search tpe takes a config of one object, and no --skip_done.")
     space = {
@@ -128,7 +129,7 @@ def _search_options(
         "style": given["arg_style"],
         "script_args": script_args,
     }
-    return {"search_seed": seed, "space": space}
+    return {**draws, "space": space}
 
 
 def open_backend(

@@ -125,9 +125,12 @@ class Steering:
             jobs = metrics.results(connection, self._own)
             records = {job.id: self._record_of(connection, job) for job in jobs}
             live = queries.in_flight(connection, self._own.having([JobStatus.RUNNING]))
+        diverged = {job.id for job in jobs if self._objective.value(job.summaries) is None}
         for job in (job for job in live if job.stop_grace is None and job.id in records):
             others = [record for job_id, record in records.items() if job_id != job.id]
-            if how := rule(records[job.id], others):
+            # A job that has diverged is not saved by how well it once did.
+            own = [math.inf] * len(records[job.id]) if job.id in diverged else records[job.id]
+            if how := rule(own, others):
                 message = f"Stopped early: its {self._objective.metric} was {how}."
                 with self._history.write() as connection:
                     transitions.stop_losing(connection, job.id, message)

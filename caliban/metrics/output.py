@@ -117,11 +117,18 @@ def _series(rows: _Rows) -> dict[str, Points]:
     for plan, example, its_rows in rows.values():
         numbers, epochs, fields = zip(*its_rows, strict=True)
         printed_steps, *columns = zip(*fields, strict=True)
-        steps = list(map(float, printed_steps if plan.shape.step else epochs))
+        steps = _numbers(printed_steps if plan.shape.step else epochs)
         for spans, column in zip(plan.shape.names, columns, strict=True):
             name = "/".join(example[slice(*span)].decode() for span in spans)
-            parts[re.sub("(?:'s)? ", "_", name)].append((numbers, steps, list(map(float, column))))
+            parts[re.sub("(?:'s)? /?", "_", name)].append((numbers, steps, _numbers(column)))
     return {name: _in_order(its_parts) for name, its_parts in parts.items()}
+
+
+def _numbers(texts: Sequence[bytes]) -> list[float]:
+    try:
+        return list(map(float, texts))
+    except ValueError:
+        return [float(text.replace(b",", b"")) for text in texts]
 
 
 def _in_order(parts: Sequence[tuple[Sequence[int], list[float], list[float]]]) -> Points:

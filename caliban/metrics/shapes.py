@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 from caliban.metrics import vocabulary
 
-_NUMBER = r"[-+]?(?:(?:0+\.?0*|\.0+)(?:[eE][-+]?0+)?|(?i:nan|inf(?:inity)?))"
-_WORD = r"[A-Za-z_][\w@]*(?:[/.-][\w@]+)*"
+_GROUPED = r"0{1,3}(?:,000)+(?!0)(?:\.0+)?"
+_NUMBER = rf"[-+]?(?:(?:{_GROUPED}|0+\.?0*|\.0+)(?:[eE][-+]?0+)?|(?i:nan|inf(?:inity)?))"
+_WORD = r"[A-Za-z_][\w@^]*(?:[/.-][\w@]+)*(?:(?<=@0\.0):0\.00(?=[:= ]))?"
 _PAIR = re.compile(
     rf"(?<![\w@/.])(?P<name>{_WORD}(?:(?:'s)? {_WORD}){{0,4}}?)(?: ?\((?:%|\w+)\))?"
     rf"(?P<sign>['\"]? *[=:][ \t]*| *\| +|[ \t]+| ?(?=\[))"
     r"(?:(?:[\w.]*(?:tensor|[aA]rray|float0*)\(\[?)|['\"#]|(?P<bracket>\[ *))?"
     rf"(?:0+/0+ \((?=[0.]+%))?(?P<value>{_NUMBER})"
-    r"(?P<after> ?/ ?0|[:.-]0|,000(?![0.])|(?:m?s|[KMG]i?B)?(?![\w(])|)"
+    r"(?P<after> ?/ ?0|[:.-]0|(?:m?s|[KMG]i?B)?(?![\w(])|)"
 )
 _NOT_DATA = re.compile(
     r"`[^`]*`|(?<!\S)\S*://\S*|(?<![\w./\]%|-])(?:~|\.{0,2})/[\w.][^\s,'\"]*"
@@ -35,7 +36,8 @@ _DUMP = re.compile(
 )
 _TEXT_PAIR = re.compile(r"\w['\"]? ?[=:] ?['\"]?[A-Za-z/\[]")
 _LONE_ENTRY = re.compile(r"\s*(?:- )?['\"]?[\w./-]+['\"]? *:(?: .*)?")
-_ROUND = re.compile(r"\[(0+)\][ \t]")  # As boosting libraries number their lines.
+_ROUND = re.compile(r"\[?(0+)(?:\][ \t]|:\t)")  # As boosting libraries number their lines.
+_SPLIT = re.compile(r"(?i)(?:train(?:ing)?|val(?:id(?:ation)?)?|test|eval|dev) ")
 _NESTING = re.compile(r"['\"]([\w/.-]+)['\"]: *\{|[{}]")
 _NOT_IN_NAMES = frozenset(
     "a an the is was of on in at to for from with and or by after got has using new reached "
@@ -91,7 +93,7 @@ def analyse(line: str, parameters: Collection[str] = ()) -> Shape:
         ]
     in_dump = "ends" if not is_entry or has_metric else "continues" if kept else "starts"
     kept = [pair for pair in kept if not _is_moment(pair, line)]
-    names = [[*_keys_above(line, pair.place[0]), pair.place] for pair in kept]
+    names = list(_names(line, kept))
     return Shape(names, [pair.value for pair in kept], step or None, epoch, in_dump)
 
 
@@ -127,6 +129,16 @@ def _belongs_with_metrics(pair: _Pair, parameters: Collection[str], has_step: bo
 def _is_moment(pair: _Pair, line: str) -> bool:
     """Seconds since 1970, rather than how long something took."""
     return "time" in pair.name.lower() and line.startswith("0" * 10, pair.value[0])
+
+
+def _names(line: str, pairs: list[_Pair]) -> Iterator[list[Span]]:
+    """In `Val Loss: 0.4 Acc: 0.7`, the accuracy is a validation one too."""
+    split: list[Span] = []
+    for pair in pairs:
+        own = _SPLIT.match(line, pair.place[0], pair.place[1])
+        split = [own.span()] if own else split
+        inherits = pair.name.isalnum() and vocabulary.metric_word(pair.name)
+        yield [*_keys_above(line, pair.place[0]), *(split if inherits else ()), pair.place]
 
 
 def _keys_above(line: str, offset: int) -> list[Span]:

@@ -33,7 +33,7 @@ _SETTING = re.compile(
     r"smoothing|scale|weight|coef|factor|clip|version|port|pid|rank|device|gpus?|cuda|id|params|"
     r"parameters|flops|line|code|errno|status|timestamp|ts|date|batch|bs|fold|classes|channels|"
     r"length|threads|nodes|verbose|lr|rate|temperature|threshold)"
-    r"|(?:num|n|max|min)[_-].*|v_num|exitcode|returncode"
+    r"|(?:num|n|max|min)[_-].*|v_num|exitcode|returncode|used|localhost|host|commit|total|remaining|eta"
 )
 # Settings that change as training goes on, and so are worth a curve.
 _SCHEDULED = re.compile(r"(?:.*[_/.-])?(?:lr|rate|scale|temperature|alpha|eps|length)")

@@ -6,20 +6,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from caliban.results.table import Table
-from caliban.store.metrics import Result
+from caliban.results.table import Table, Trial
 
 _FEWEST_JOBS = 8
 
 
-def improvements(table: Table) -> list[tuple[int, Result]]:
-    """Each job that beat all before it, with its place among the jobs, from 1."""
+def improvements(table: Table) -> list[tuple[int, Trial]]:
+    """Each trial that beat all before it, with how many jobs there had been by its last."""
     places = {job_id: place for place, job_id in enumerate(sorted(j.id for j in table.jobs), 1)}
+    ends = [(max(places[job.id] for job in trial.jobs), trial) for trial in table.trials()]
     found, best = [], math.inf
-    for job in sorted(table.ranked(), key=lambda job: job.id):
-        if (badness := table.badness(job)) < best:
-            found.append((places[job.id], job))
-            best = badness
+    for place, trial in sorted(ends, key=lambda end: end[0]):
+        if trial.badness < best and not trial.was_cut_short:
+            found.append((place, trial))
+            best = trial.badness
     return found
 
 

@@ -46,6 +46,15 @@ class Mean(NamedTuple):
     metrics: dict[str, Spread]
 
 
+class Trial(NamedTuple):
+    badness: float  # The mean of its jobs'.
+    jobs: list[Result]  # Best first.
+
+    @property
+    def was_cut_short(self) -> bool:
+        return any(job.status is JobStatus.STOPPED for job in self.jobs)
+
+
 class Table:
     """The newest attempt at each experiment, from what is stored. `jobs` is best first."""
 
@@ -65,17 +74,19 @@ class Table:
         names = dict.fromkeys(name for job in jobs for name in job.summaries or ())
         if objective:
             require(objective.metric, names)
-        recorded = (Objective.of(record.options) for record in reversed(records))
-        usable = (it for it in recorded if it and it.metric in names)
+        recorded = list(filter(None, (Objective.of(each.options) for each in reversed(records))))
+        usable = (it for it in recorded if it.metric in names)
+        self.unreported = {it.metric for it in recorded} - names.keys()
         self.objective = objective or next(usable, None) or Objective.guess(names)
         self.is_search = any(record.options["trials"] for record in records)
+        self._drawn = {name for record in records for name in record.options.get("drawn", ())}
         self.best = best
         first = self.objective and self.objective.metric
         self.metrics = sorted(names, key=lambda name: (name != first, vocabulary.interest(name)))
         self.params = varying(jobs)
         for condition in where:
             jobs = list(filter(self._test(condition, found), jobs))
-        self.jobs = sorted(jobs, key=lambda job: (job.status in _FAILED, self.badness(job), job.id))
+        self.jobs = sorted(jobs, key=self._place)
 
     def value(self, job: Result, name: str) -> float | None:
         """With `best`, that of a metric whose better direction is known."""
@@ -109,6 +120,33 @@ class Table:
             if self.objective and j.status not in _FAILED and self.badness(j) < math.inf
         ]
 
+    def trials(self) -> list[Trial]:
+        """Best first. In a search, the jobs that share a draw are one; otherwise each job is."""
+        groups = defaultdict(list)
+        for job in self.jobs:
+            draw = [job.params.get(name) for name in self._drawn]
+            groups[
+                repr(draw) if self._drawn and self._drawn <= job.params.keys() else job.id
+            ].append(job)
+        placed = {job.id for job in self.ranked()}
+        found = [
+            Trial(statistics.fmean(map(self.badness, jobs)), jobs)
+            for jobs in groups.values()
+            if all(job.id in placed for job in jobs)
+        ]
+        return sorted(found, key=lambda trial: (trial.was_cut_short, trial.badness))
+
+    def _place(self, job: Result) -> tuple[float, ...]:
+        """A job that was stopped has a value from part of the way, so it comes after the rest."""
+        badness = self.badness(job)
+        return (
+            job.status in _FAILED,
+            badness == math.inf,
+            job.status is JobStatus.STOPPED,
+            badness,
+            job.id,
+        )
+
     def means(self, over: Sequence[str]) -> list[Mean]:
         for name in over:
             require(name, {key for job in self.jobs for key in job.params}, "parameter")
@@ -139,6 +177,8 @@ class Table:
         name, compare, typed = parts[1], _SIGNS[parts[2]], parts[3].strip("'\"")
         params = {key for job in jobs for key in job.params}
         require(name, {*params, *self.metrics, "status"}, "parameter or metric")
+        if name == "status" and name not in params:
+            require(typed.upper(), JobStatus.__members__, "status")
         wanted = _number(typed)
         if wanted is None and parts[2][0] in "<>":
             raise UsageError(f"--where {condition!r}: {parts[2]} takes a number.")

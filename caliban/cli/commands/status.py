@@ -70,7 +70,10 @@ def _report(launches: Launches, listed: Selection, findings: Findings, max_jobs:
             xgroups.update(queries.xgroup_ids_of(connection, listed._replace(statuses=UNFINISHED)))
         groups = queries.group_records(connection, xgroups)
     if not groups:
-        return "No jobs yet. Start some with: caliban run SCRIPT"
+        with launches.history.read() as connection:
+            others = sorted(queries.users_of(connection, Selection()))
+        advice = terminal.printable(f"--user shows those of {phrases.some(others)}.")
+        return "No jobs yet. Start some with: caliban run SCRIPT" + f"\n{advice}" * bool(others)
     rows = [
         [
             g.name,

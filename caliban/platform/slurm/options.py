@@ -12,7 +12,7 @@ from caliban.platform import hardware, job_options, team
 from caliban.platform.team import Team
 
 _OURS = re.compile(
-    r"--(array|job-name|output|error|chdir|wrap|wait|clusters?|quiet)(=.*)?|-[aJoeDWMQ].*"
+    r"--(array|job-name|output|error|chdir|wrap|wait|clusters?|quiet|test-only)(=.*)?|-[aJoeDWMQ].*"
 )
 
 

@@ -58,14 +58,19 @@ function makeAxis(name, values, spelt) {
     return { name, places: spelt.map(place), ticks: texts.filter((_, i) => i % every === 0).map((t) => [place(t), t]) };
   }
   const [low, high] = [Math.min, Math.max].map((pick) => numbers.reduce((a, b) => pick(a, b)));
-  const [scale, unscale] = low > 0 && high / low >= 50 ? [Math.log, Math.exp] : [Number, Number];
+  const median = [...numbers].sort((a, b) => a - b)[Math.floor(numbers.length / 2)];
+  const isSkewed = low > 0 && high / low >= 20 && median < high / 4;
+  const [scale, unscale] = isSkewed ? [Math.log, Math.exp] : [Number, Number];
   const span = scale(high) - scale(low);
   const place = (value) => (value === null ? null : span ? (scale(value) - scale(low)) / span : 0.5);
   const between = (share) => Number(unscale(scale(low) + share * span).toPrecision(3));
   const distinct = [...new Set(numbers)].sort((a, b) => a - b);
   const marked = distinct.length <= 6 ? distinct : [low, ...[0.25, 0.5, 0.75].map(between), high];
-  const ticks = marked.map((value) => [place(value), formatNumber(value)]);
-  return { name, places: values.map(place), ticks: ticks.filter(([at], i) => !i || at - ticks[i - 1][0] > 0.06) };
+  const ticks = [];
+  for (const value of marked.reverse()) {
+    if (!ticks.length || ticks.at(-1)[0] - place(value) > 0.07) ticks.push([place(value), formatNumber(value)]);
+  }
+  return { name, places: values.map(place), ticks };
 }
 
 // `jobs` is best first. The lines of one colour are one trace, which keeps thousands quick.

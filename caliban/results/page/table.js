@@ -36,9 +36,10 @@ function filtered(jobs, columns, typed) {
   return jobs.filter((job) => tests.every((test) => test(job)));
 }
 
-// A missing value comes last either way, and by a metric so does a job that failed.
+// A missing value comes last either way, and by a metric so does a job that failed or was stopped.
 function sorted(jobs, column, descending) {
-  const tier = (job) => 2 * Boolean(column.isMetric && isFailed(job)) + (column.value(job) === null);
+  const unfinished = (job) => (column.isMetric ? 4 * isFailed(job) + (job.status === "STOPPED") : 0);
+  const tier = (job) => unfinished(job) + 2 * (column.value(job) === null);
   const compare = (a, b) => {
     const [x, y] = [column.value(a), column.value(b)];
     return typeof x === "number" && typeof y === "number" ? x - y : column.text(a).localeCompare(column.text(b));
