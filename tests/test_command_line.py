@@ -17,9 +17,11 @@ def spec(lab, *flags, **how):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help_that_lists_its_flags(lab, command):
-    text = lab.call(command, "--help").stdout
+    text = lab.call(*command.split(), "--help").stdout
     assert all(f"--{name}" in text for name in COMMANDS[command].all_options())
-    assert command in lab.call("--help").stdout
+    first, _, rest = command.partition(" ")
+    assert first in lab.call("--help").stdout
+    assert rest in lab.call(first, "--help").stdout
 
 
 def test_flags_take_hyphens_and_switches_have_a_no_form(lab):

@@ -95,7 +95,7 @@ def _clear_platforms(launches: Launches, dry_run: bool) -> tuple[int, list[str]]
         records = queries.launches_of(connection, finished)
     for launch, record in zip(map(launches.wrap, records), records, strict=True):
         try:
-            if not launch.backend.has_fleeting_logs:
+            if not launch.is_from_this_home or not launch.backend.has_fleeting_logs:
                 continue
             with launches.history.read() as connection:
                 its_jobs = queries.job_records(connection, finished._replace(launches=[record.id]))
