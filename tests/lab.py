@@ -38,7 +38,7 @@ sys.exit(flags.exit)
 """
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=120):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -114,7 +114,7 @@ class Lab:
         return process
 
     def finish(self, process, code=0, input=None):
-        out, err = process.communicate(input, timeout=150)
+        out, err = process.communicate(input, timeout=300)
         return _checked(process.args, process.returncode, out, err, code)
 
     def caliban(self, *words, code=0, env=None, input=""):

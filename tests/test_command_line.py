@@ -177,7 +177,7 @@ def test_the_shell_can_complete_commands_and_flags(lab):
         subprocess.run(CALIBAN, env=lab.environ(**request, _ARGCOMPLETE_STDOUT_FILENAME=answer))
         return answer.read_text().split()
 
-    assert complete("caliban res") == ["resubmit", "resume"]
+    assert complete("caliban res") == ["resubmit", "resume", "results"]
     assert complete("caliban run --skip") == ["--skip_done"]
 
 

@@ -68,6 +68,7 @@ def test_a_sweep_imports_from_requirements_and_an_edit_costs_no_build(lab, engin
     images = [job["container"] for job in lab.json("status")]
     assert images[0] == images[2] == images[4] != images[3]
 
+    lab.call("gc")  # Earlier tests' histories began as copies of this one, and left images.
     lab.call("delete", "--yes", 4)
     assert lab.json("gc")["images"] == 1
     listed = bed.output(engine, "images", "--format", "{{.Repository}}:{{.Tag}}")

@@ -248,7 +248,6 @@ class SlurmBackend(Backend):
             "--exact",
             "--nodes=1",
             "--ntasks=1",
-            "--unbuffered",
             *options.for_each_task(given),
         ]
         srun += [f"--gpus-per-task={gpus}"] if (gpus := options.gpus(given)) else []

@@ -52,7 +52,13 @@ def _completed(order: Order, stored: dict[str, Any]) -> Order:
         command[0] = "python3"
     if stored["team"]:
         hosts = _hosts(env)
-        prefixes = [[*stored["srun"], f"--nodelist={host}"] for host in hosts]
+        # Each writes straight to its log. Through srun, its lines would be cut by srun's own.
+        log = os.path.join(order.folder.replace("%", "%%"), "log")
+        logs = [log, *(f"{log}.{replica}" for replica in Team(*stored["team"]).replicas()[1:])]
+        prefixes = [
+            [*stored["srun"], f"--nodelist={host}", f"--output={path}", "--open-mode=append"]
+            for host, path in zip(hosts, logs, strict=True)
+        ]
         command[:0] = teams.command(
             Team(*stored["team"]), Path(order.folder), order.grace, None, hosts, prefixes
         )
