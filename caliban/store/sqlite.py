@@ -101,7 +101,7 @@ class _Connection(sqlite3.Connection):
                 raise sqlite3.OperationalError("another process has been writing for ten minutes")
             time.sleep(pause := min(pause * 2, 0.02))
         try:
-            self.execute(BEGIN)
+            sqlite3.Cursor(self).execute(BEGIN)  # Not our cursor, which would call this again.
         finally:
             self._unlock_if_done()
 
