@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, ClassVar, TypeVar
 
-from sqlalchemy import JSON, Enum, ForeignKey, Index, MetaData, select
+from sqlalchemy import JSON, Double, Enum, ForeignKey, Index, MetaData, select
 from sqlalchemy.orm import (
     DeclarativeBase,
     Mapped,
@@ -231,7 +231,7 @@ class Job(Base):
     restarts: Mapped[int] = mapped_column(default=0)
     url: Mapped[str | None]
     # Set when a stop is requested: the seconds allowed between SIGTERM and SIGKILL.
-    stop_grace: Mapped[float | None]
+    stop_grace: Mapped[float | None] = mapped_column(Double)
     losing: Mapped[str | None]  # How it was found to be losing, if that is why it is stopped.
 
     created: Mapped[datetime]
