@@ -8,13 +8,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import launching, reading, searching
+from benchmarks import launching, reading, scale, searching
 from benchmarks.bench import Bench
 
 BENCHMARKS = {
     function.__name__: function
     for function in (
-        *(launching.jobs, launching.startup, launching.dry_run, launching.recording),
+        *(launching.jobs, launching.startup, launching.dry_run),
+        *(scale.many_jobs, scale.project, scale.history, scale.recording, scale.idle),
         *(launching.containers, launching.cluster),
         *(reading.results, reading.curves, searching.tpe, searching.early_stop),
     )

@@ -36,6 +36,11 @@ while flags.hold and not any((evidence / name).exists() for name in ("go", "go-"
     time.sleep(0.02)
 sys.exit(flags.exit)
 """
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def until(condition, seconds=120):
@@ -120,6 +125,12 @@ class Lab:
     def caliban(self, *words, code=0, env=None, input=""):
         """Caliban as a real process, run to its end."""
         return self.finish(self.start(*words, env=env, stdin=subprocess.PIPE), code, input)
+
+    def peak_memory(self, *words):
+        """In bytes. A child starts from its parent's peak, so a small process stands in between."""
+        command = [sys.executable, "-c", MEASURE, CALIBAN, *map(str, words)]
+        peak = int(subprocess.check_output(command, env=self.environ()))
+        return peak * (1 if sys.platform == "darwin" else 1024)
 
     def run(self, *words, code=0, env=None):
         """The jobs of a `caliban run`."""

@@ -159,12 +159,9 @@ def test_real_data_parallel_training_ends_with_equal_weights(lab, anywhere, requ
         cluster.create(*cluster.volume("packages", sysconfig.get_path("purelib")))
         flags += ["--volume", "packages:/packages:ro", "--env", "PYTHONPATH=/packages"]
     lab.run(*TORCH, *flags, "train.py", "--", "--n", "1")
-    lines = "".join(weights(lab))
-    (learnt,) = {piece.partition("]]")[0] for piece in lines.split("[[")[1:]}
-    assert (lines.count(learnt), lines.count(f"weights {2 * processes}") > 0) == (
-        2 * processes,
-        True,
-    )
+    learnt = [line.partition("weights ")[2] for line in weights(lab)]
+    assert learnt == [learnt[0]] * 2 * processes
+    assert learnt[0].startswith(f"{2 * processes} [[")
 
 
 @full

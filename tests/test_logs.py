@@ -63,10 +63,7 @@ def test_a_gigabyte_with_no_newline_takes_flat_memory(lab):
     lab.caliban("run", "--detach", "job.py")
     lab.call("wait", code=1)
     for words in (["status"], ["show", 1], ["logs", "--tail", 5, 1], ["logs", "--raw", 1]):
-        process = subprocess.Popen([CALIBAN, *map(str, words)], stdout=subprocess.DEVNULL)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        assert process.returncode == 0
-        assert usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) < 300e6
+        assert lab.peak_memory(*words) < 300e6
     assert lab.call("logs", "--tail", 1, 1).stdout.endswith("the end\n")
 
 

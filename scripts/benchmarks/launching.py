@@ -81,13 +81,3 @@ def cluster(bench: Bench) -> None:
         assert sum(job["status"] == "SUBMITTED" for job in bench.json("status")) == 500
     finally:
         bench.measure("kubectl", "delete", "namespace", *namespaces)
-
-
-def recording(bench: Bench) -> None:
-    """Recording 100,000 jobs, and stopping them"""
-    (bench.project / "waits.py").write_text("import time; time.sleep(600)")
-    sweep = bench.config(a=10, b=10, c=10, d=10, e=10)
-    bench.report("run --detach", CALIBAN, "run", "--detach", *sweep, "waits.py")
-    floor = [sys.executable, "-c", "import sqlalchemy.orm"]
-    bench.compare({"import sqlalchemy.orm": floor, "caliban status": [CALIBAN, "status"]}, rounds=5)
-    bench.report("stop", CALIBAN, "stop", "--yes")

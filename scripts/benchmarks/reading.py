@@ -1,10 +1,9 @@
 """What reading results costs."""
 
 import random
-import sys
 import time
 
-from benchmarks.bench import CALIBAN, Bench
+from benchmarks.bench import CALIBAN, IMPORT_FLOOR, Bench, show
 
 
 def results(bench: Bench) -> None:
@@ -12,9 +11,8 @@ def results(bench: Bench) -> None:
     (bench.project / "job.sh").write_text('echo "loss=0.$2 acc=0.5$2 f1=0.6 auc=0.7 ppl=$2"')
     bench.measure(CALIBAN, "run", "--parallel=4", *bench.config(n=10_000), "job.sh")
     bench.report("the first look after run", CALIBAN, "results")
-    floor = [sys.executable, "-c", "import sqlalchemy.orm"]
     looks = {"the table": [CALIBAN, "results"], "as JSON": [CALIBAN, "results", "--json"]}
-    bench.compare({"import sqlalchemy.orm": floor, **looks}, rounds=5)
+    bench.compare(IMPORT_FLOOR | looks, rounds=5)
 
 
 def curves(bench: Bench) -> None:
@@ -32,12 +30,12 @@ def curves(bench: Bench) -> None:
         list(parser.parse("".join(lines[start : start + 15_000]).encode(), state))
     seconds, log = time.perf_counter() - began, bench.project.with_name("log")
     megabytes = log.write_text("".join(lines)) / 10**6
-    print(f"  {'parsing alone':<28}{seconds:8.3f} s {megabytes / seconds:6.1f} MB/s")
+    show("parsing alone", seconds, f"{megabytes / seconds:.1f} MB/s")
     del lines
     bench.measure(CALIBAN, "run", "--detach", "cat", "--", str(log))
     bench.measure(CALIBAN, "wait")
     seconds, _ = bench.measure(CALIBAN, "metrics", "2")
-    print(f"  {'caliban metrics, at first':<28}{seconds:8.3f} s {megabytes / seconds:6.1f} MB/s")
+    show("caliban metrics, at first", seconds, f"{megabytes / seconds:.1f} MB/s")
     for name, flags in (("plot", []), ("plot to PNG", ["--output=../a.png"])):
         bench.measure(CALIBAN, "plot", "-m", "loss", *flags)
-        print(f"  {name:<28}{bench.measure(CALIBAN, 'plot', '-m', 'loss', *flags)[0]:8.3f} s")
+        show(name, bench.measure(CALIBAN, "plot", "-m", "loss", *flags).seconds)

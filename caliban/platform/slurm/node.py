@@ -21,6 +21,9 @@ from caliban.platform.slurm.script import ORDER
 from caliban.platform.slurm.tickets import Ticket
 from caliban.platform.team import Team
 
+# Each worker writes straight to its log. srun would pass its lines on in pieces, between its own.
+_APPENDING_TO = ("/bin/sh", "-c", 'exec "$@" >>"$0" 2>&1')
+
 
 def main() -> int:
     folder, array, *failure = Path(sys.argv[1]), *sys.argv[2:]
@@ -51,17 +54,13 @@ def _completed(order: Order, stored: dict[str, Any]) -> Order:
     if command[0] == "python" and not shutil.which("python", path=env.get("PATH")):
         command[0] = "python3"
     if stored["team"]:
-        hosts = _hosts(env)
-        # Each writes straight to its log. Through srun, its lines would be cut by srun's own.
-        log = os.path.join(order.folder.replace("%", "%%"), "log")
-        logs = [log, *(f"{log}.{replica}" for replica in Team(*stored["team"]).replicas()[1:])]
+        team, folder, hosts = Team(*stored["team"]), Path(order.folder), _hosts(env)
+        logs = ["log", *(f"log.{replica}" for replica in team.replicas()[1:])]
         prefixes = [
-            [*stored["srun"], f"--nodelist={host}", f"--output={path}", "--open-mode=append"]
-            for host, path in zip(hosts, logs, strict=True)
+            [*stored["srun"], f"--nodelist={host}", *_APPENDING_TO, str(folder / log)]
+            for host, log in zip(hosts, logs, strict=True)
         ]
-        command[:0] = teams.command(
-            Team(*stored["team"]), Path(order.folder), order.grace, None, hosts, prefixes
-        )
+        command[:0] = teams.command(team, folder, order.grace, None, hosts, prefixes)
     return order._replace(spawn=command, env=env)
 
 

@@ -13,5 +13,6 @@ for _ in range(20):
     optimizer.zero_grad()
     (model(inputs) - inputs.sum(1, keepdim=True)).square().mean().backward()
     optimizer.step()
-print("weights", distributed.get_world_size(), model.module.weight.tolist())
+# One write, since the processes of a worker share its log.
+print(f"weights {distributed.get_world_size()} {model.module.weight.tolist()}\n", end="")
 distributed.destroy_process_group()
