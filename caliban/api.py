@@ -80,7 +80,7 @@ class Group:
                     raise CalibanError(f"The queue of {self.name} is paused. Run: caliban resume")
                 if (left := deadline - time.monotonic()) <= 0:
                     raise TimeoutError(f"{progress.unfinished} jobs of {self.name} have not ended")
-                time.sleep(min(watch.pause, left))
+                watch.rest(left)
         return progress.went_well
 
     def stop(self) -> None:

@@ -1,12 +1,9 @@
-import os
 import random
-import subprocess
-import sys
 
 import pytest
 
 from caliban.launch.log_view import Screen, last_lines
-from tests.lab import CALIBAN, JOB
+from tests.lab import JOB
 
 
 def shown(pieces, colour=False):

@@ -5,7 +5,7 @@ from caliban.cli import phrases, terminal
 from caliban.cli.parsing import Invocation
 from caliban.errors import CalibanError, UsageError, suggest
 from caliban.launch.launches import Launches
-from caliban.launch.reconcile import Findings, reconcile
+from caliban.launch.reconcile import Findings, glance
 from caliban.store import queries
 from caliban.store.history import History
 from caliban.store.records import JobRecord, Selection
@@ -80,7 +80,7 @@ def with_newest_attempts(launches: Launches, selection: Selection) -> Selection:
 
 
 def look_at_job(launches: Launches, typed: str) -> tuple[JobRecord, Findings]:
-    findings = reconcile(launches, Selection(ids=[job_id(typed)]))
+    findings = glance(launches, Selection(ids=[job_id(typed)]))
     with launches.history.read() as connection:
         job = queries.job_record(connection, job_id(typed))
     if job is None:

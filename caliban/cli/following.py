@@ -86,7 +86,7 @@ class _Follower:
             if self._stopping and progress.findings.unreachable:
                 self._display.say("The stop is recorded. The next look at these jobs finishes it.")
                 return progress, False
-            self._signals.sleep(self._watch.pause)
+            self._watch.rest(is_cut_short=lambda: bool(self._signals.received))
             if self._signals.received and not self._stays_after(self._signals.received.popleft()):
                 return progress, True
 

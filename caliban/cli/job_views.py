@@ -150,6 +150,8 @@ def caveats(findings: Findings) -> list[str]:
         f"Could not ask {platform}, so its jobs are shown as last seen: {problem}"
         for platform, problem in findings.unreachable.items()
     ]
+    if findings.is_held_up:
+        lines.append("Another command is recording many jobs, so this is as last seen.")
     if findings.other_hosts:
         hosts = ", ".join(sorted(findings.other_hosts))
         lines.append(

@@ -10,6 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 
 import caliban
+from caliban import interpreter
 from caliban.cli import parsing, terminal, usage
 from caliban.cli.grammar import COMMANDS, Command
 from caliban.errors import CalibanError, UsageError, suggest
@@ -18,6 +19,7 @@ INTERRUPTED = 130
 
 
 def main() -> int:
+    interpreter.tune()
     if "_ARGCOMPLETE" in os.environ:
         usage.complete()
     return exit_code_of(lambda: _dispatch(sys.argv[1:]))

@@ -1,7 +1,6 @@
 """Catches the signals that mean something while jobs are being followed."""
 
 import signal
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,9 +37,3 @@ class Signals:
     def raise_if_interrupted(self) -> None:
         if signal.SIGINT in self.received:
             raise KeyboardInterrupt
-
-    def sleep(self, seconds: float) -> None:
-        """Returns early on a signal."""
-        deadline = time.monotonic() + seconds
-        while not self.received and (left := deadline - time.monotonic()) > 0:
-            time.sleep(min(left, 0.05))

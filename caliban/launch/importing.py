@@ -18,7 +18,7 @@ def bring_in(history: History, where: str, dry_run: bool) -> Copied:
             raise UsageError(
                 f"{source.name} is the history in use. Set CALIBAN_DB_URL to the other."
             )
-        with history.write() as connection:
+        with (history.write if dry_run else history.write_at_length)() as connection:
             try:
                 copied = copying.copy(source, connection)
             except (ValueError, KeyError, TypeError) as error:

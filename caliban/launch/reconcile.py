@@ -10,7 +10,7 @@ from caliban.errors import CalibanError, HistoryError
 from caliban.launch import news
 from caliban.launch.launches import Launch, Launches
 from caliban.launch.seat import Seat
-from caliban.states import JobStatus
+from caliban.states import IN_FLIGHT, JobStatus
 from caliban.store import queries, transitions
 from caliban.store.records import LiveJob, Selection
 
@@ -25,6 +25,19 @@ class Findings:
     other_hosts: set[str] = field(default_factory=set)
     pace: float = 0  # The least seconds to leave before asking again.
     paused: list[Launch] = field(default_factory=list)  # Queued jobs, and no supervisor.
+    supervised: set[Launch] = field(default_factory=set)  # By a supervisor on this host.
+    is_held_up: bool = False  # By a long write, so that nobody was asked.
+
+
+def glance(launches: Launches, selection: Selection, *, ask: bool = True) -> Findings:
+    """Reconcile for a report, which would rather be behind than wait for a long write."""
+    if not (ask and launches.history.is_tied_up()):
+        return reconcile(launches, selection, ask=ask)
+    findings = reconcile(launches, selection, ask=False)
+    findings.is_held_up = True
+    with launches.history.read() as connection:
+        findings.stale.update(queries.job_ids(connection, selection.having(IN_FLIGHT)))
+    return findings
 
 
 def reconcile(
@@ -50,7 +63,7 @@ def reconcile(
             findings.stale.update(job.id for job in its_jobs)
             said = str(error) if isinstance(error, CalibanError) else repr(error)
             findings.unreachable[launch.platform] = said
-    findings.paused = _paused(launches, selection)
+    _find_paused(launches, selection, findings)
     clear_finished_seats(launches)
     return findings
 
@@ -63,8 +76,10 @@ def _ask(
         findings.other_hosts.add(launch.host)
         return
     with locks.vacant(launch.seat.lock) if launch.is_from_here else nullcontext(False) as vacant:
-        if trust and launch.is_from_here and not vacant:
-            return
+        if launch.is_from_here and not vacant:
+            findings.supervised.add(launch)
+            if trust:
+                return
         # A SUBMITTING job that is not there may be a moment away, unless nobody has the seat.
         jobs = [job for job in jobs if vacant or job.status is not JobStatus.SUBMITTING]
         if changes := news.gather(launch, jobs):
@@ -78,21 +93,19 @@ def _ask(
     findings.checked.update(dict.fromkeys((job.id for job in jobs), datetime.now()))
 
 
-def _paused(launches: Launches, selection: Selection) -> list[Launch]:
-    queued, paused = [JobStatus.QUEUED], []
+def _find_paused(launches: Launches, selection: Selection, findings: Findings) -> None:
+    queued = [JobStatus.QUEUED]
     with launches.history.read() as connection:
         for record in queries.unfinished_launches(connection, selection, queued):
-            launch = launches.wrap(record)
+            if not (launch := launches.wrap(record)).is_from_here:
+                continue
             with locks.vacant(launch.seat.lock) as vacant:
-                # Asked again, since the supervisor may have just finished the queue and left.
                 own = selection._replace(launches=[record.id])
-                if (
-                    vacant
-                    and launch.is_from_here
-                    and queries.unfinished_launches(connection, own, queued)
-                ):
-                    paused.append(launch)
-    return paused
+                if not vacant:
+                    findings.supervised.add(launch)
+                # Asked again, since the supervisor may have just finished the queue and left.
+                elif queries.unfinished_launches(connection, own, queued):
+                    findings.paused.append(launch)
 
 
 def clear_finished_seats(launches: Launches) -> None:

@@ -20,6 +20,8 @@ from caliban.store.history import Connection, History
 from caliban.store.recording import NewJob, NewLaunch
 from caliban.sweep.points import Point
 
+_LARGE_SWEEP = 5_000  # Jobs. Recording them takes about half a second.
+
 
 class Prepared(NamedTuple):
     """A plan whose code is frozen and whose environment is ready."""
@@ -81,10 +83,11 @@ def start(history: History, prepared: Prepared, check: Callable[[], None]) -> La
     )
     if plan.is_adaptive:
         steering.prepare(history, plan.xgroup)
+    is_large = len(plan.points) >= _LARGE_SWEEP
     lock, launch = seat.take(), None
     assert lock is not None, "the token is new"
     try:
-        with history.write() as connection:
+        with (history.write_at_length if is_large else history.write)() as connection:
             if plan.wants_new_xgroup:
                 plan.xgroup = _unused_name(connection, plan.xgroup)
                 new_launch = new_launch._replace(xgroup=plan.xgroup)

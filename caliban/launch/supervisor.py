@@ -14,6 +14,7 @@ from caliban.errors import CalibanError, HistoryOffline
 from caliban.launch import logs, news
 from caliban.launch.launches import Launch, Launches
 from caliban.launch.seat import Seat
+from caliban.launch.sprint import Sprint
 from caliban.launch.steering import Steering
 from caliban.platform.api import Busy, Refused
 from caliban.states import IN_FLIGHT, JobStatus
@@ -24,6 +25,7 @@ from caliban.store.transitions import Change
 
 _BATCH = 500  # Jobs in one call to a backend.
 # Seconds between rounds. The pause doubles while nothing happens.
+_NO_PAUSE = 0.001
 _SHORTEST_PAUSE = 0.05
 _LONGEST_PAUSE = 2.0
 _LONGEST_PAUSE_WHILE_BUSY = 0.4
@@ -48,6 +50,7 @@ class Supervisor:
         environ = Seat(history, record.token).environment() or {}
         self._launch = Launch(history, record.platform, record, environ)
         self._steering = Steering.of(Launches(history), self._launch)
+        self._sprint = Sprint(self._launch, record.parallel)
         self._history = history
         self._record = record
         self._pause = _SHORTEST_PAUSE
@@ -82,36 +85,45 @@ class Supervisor:
         self._record_outcomes()
         if self._steering:
             self._steering.look(has_news=False)
-        with self._history.read() as connection:
-            live = queries.in_flight_of_launch(connection, self._record.id)
-        changes = news.gather(self._launch, live)
-        if self._launch.backend.replicas():  # A replica's log can go the moment that another ends.
-            with suppress(CalibanError):
-                running = [self._launch.ref(job) for job in live if job.status is JobStatus.RUNNING]
-                logs.archive(self._launch, running, have_ended=False)
-        landed = sum(change.status not in IN_FLIGHT for change in changes)
-        in_flight = len(live) - landed
-        free = (self._record.parallel or sys.maxsize) - in_flight
+        live, changes = self._ask()
+        landed = {change.job.id for change in changes if change.status not in IN_FLIGHT}
+        in_flight = [job for job in live if job.id not in landed]
+        free = (self._record.parallel or sys.maxsize) - len(in_flight)
         room = max(0, min(free, 1 if self._busy and not landed else _BATCH))
-        if not changes and not room:
+        wanted = room + (0 if self._busy or self._steering else self._sprint.length())
+        if not changes and not wanted:
             return True
         with self._history.write() as connection:
             transitions.apply(connection, changes)
-            claimed = transitions.claim(connection, self._record.id, room) if room else []
+            claimed = transitions.claim(connection, self._record.id, wanted) if wanted else []
         if landed:
             self._pause = _SHORTEST_PAUSE
             if self._steering:
                 self._steering.look(has_news=True)
         if claimed:
-            self._submit(claimed)
+            self._submit(claimed, in_flight)
             self._has_more_to_submit = len(claimed) < free and not self._busy
+            if len(claimed) > room:
+                self._pause = _NO_PAUSE  # The next sprint is claimed while these jobs run.
             return True
         self._busy = False
         if room and self._steering and self._steering.has_plans():
-            self._has_more_to_submit, self._pause = self._steering.choose(), 0.001
+            self._has_more_to_submit, self._pause = self._steering.choose(), _NO_PAUSE
             return True
         may_requeue = any(job.status is JobStatus.SUBMITTING for job in live)
-        return not room or may_requeue or (in_flight > 0 and self._must_see_jobs_end())
+        return not room or may_requeue or (bool(in_flight) and self._must_see_jobs_end())
+
+    def _ask(self) -> tuple[list[LiveJob], list[Change]]:
+        """The jobs in flight, and the news of them."""
+        with self._history.read() as connection:
+            live = queries.in_flight_of_launch(connection, self._record.id)
+        changes = news.gather(self._launch, live)
+        self._sprint.note_endings(sum(change.status.is_terminal() for change in changes))
+        if self._launch.backend.replicas():  # A replica's log can go the moment that another ends.
+            with suppress(CalibanError):
+                running = [self._launch.ref(job) for job in live if job.status is JobStatus.RUNNING]
+                logs.archive(self._launch, running, have_ended=False)
+        return live, changes
 
     def _must_see_jobs_end(self) -> bool:
         # Only this host can pass a stop on to a local job, a failure may need a retry, and a
@@ -121,23 +133,30 @@ class Supervisor:
             (backend.on_this_host, options["retries"], options["early_stop"], backend.replicas())
         )
 
-    def _submit(self, claimed: list[LiveJob]) -> None:
+    def _submit(self, claimed: list[LiveJob], in_flight: list[LiveJob]) -> None:
+        for batch in self._sprint.batches(claimed, in_flight):
+            self._send(batch)
+            if self._busy or self._refusal:
+                break
+        self._record_outcomes()
+
+    def _send(self, batch: list[LiveJob]) -> None:
         try:
-            outcomes = self._launch.backend.submit([self._launch.ref(job) for job in claimed])
+            outcomes = self._launch.backend.submit([self._launch.ref(job) for job in batch])
         except CalibanError as error:
             # The jobs stay SUBMITTING. The next round asks for them by name.
             waiting = {"message": f"Waiting for the platform: {error}"}
-            self._unrecorded = [Change(job, JobStatus.SUBMITTING, waiting) for job in claimed]
+            self._unrecorded += [Change(job, JobStatus.SUBMITTING, waiting) for job in batch]
             self._busy = True
             self._complain(error)
-        else:
-            pairs = zip(claimed, outcomes, strict=True)
-            self._unrecorded = [news.of_submission(*pair) for pair in pairs]
-            self._refusal = next((str(o) for o in outcomes if isinstance(o, Refused)), None)
-            self._busy = any(isinstance(outcome, Busy) for outcome in outcomes)
-            if not all(isinstance(outcome, Busy) for outcome in outcomes):
-                self._pause = _SHORTEST_PAUSE
-        self._record_outcomes()
+            return
+        self._unrecorded += [
+            news.of_submission(*pair) for pair in zip(batch, outcomes, strict=True)
+        ]
+        self._refusal = next((str(o) for o in outcomes if isinstance(o, Refused)), None)
+        self._busy = any(isinstance(outcome, Busy) for outcome in outcomes)
+        if not all(isinstance(outcome, Busy) for outcome in outcomes):
+            self._pause = _SHORTEST_PAUSE
 
     def _record_outcomes(self) -> None:
         if self._unrecorded:

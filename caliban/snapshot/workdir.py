@@ -19,7 +19,7 @@ from caliban.snapshot.vault import Snapshot, Vault
 
 _YEAR_2020 = 1_577_836_800
 _FICLONE = 0x40049409
-_WORTH_A_REFLINK = 2**20
+_WORTH_A_REFLINK = _PIECE = 2**20
 
 
 class Workdir:
@@ -60,9 +60,8 @@ class Workdir:
                     yield path
         stamps = {path: _stamp(entry[0]) for path, entry in self._manifest.files.items()}
         for path, stamp in (stamps | {path: _stamp(path) for path in self._inputs}).items():
-            with suppress(OSError):
-                if os.path.dirname(path) in folders and os.lstat(self._at(path)).st_mtime == stamp:
-                    yield path
+            if path.rpartition("/")[0] in folders and _written_at(self._at(path)) == stamp:
+                yield path
 
     def clear(self) -> None:
         """Leave only what the job wrote. Safe to repeat."""
@@ -98,28 +97,39 @@ class Workdir:
 
     def _copy(self, source: str, path: str, size: int, stamp: int, executable: bool) -> None:
         flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666
-        with open(source, "rb", buffering=0) as original:
+        # Bare descriptors, since Python's file objects would cost as much as the copying.
+        original = os.open(source, os.O_RDONLY)
+        try:
+            copy = os.open(self._at(path), flags, mode)
             try:
-                descriptor = os.open(self._at(path), flags, mode)
-            except FileExistsError:
-                return
-            try:
-                with open(descriptor, "wb") as copy:
-                    if size < _WORTH_A_REFLINK or not _reflink(original.fileno(), descriptor):
-                        shutil.copyfileobj(original, copy)
-                        if copy.tell() != size:
-                            raise OSError(f"{source} changed or is damaged")
+                if _transfer(original, copy, size) != size:
+                    raise OSError(f"{source} changed or is damaged")
             finally:  # Half a copy must not pass for something that the job wrote.
+                os.close(copy)
                 os.utime(self._at(path), (stamp, stamp))
+        except FileExistsError:
+            return
+        finally:
+            os.close(original)
 
 
-def _reflink(source: int, target: int) -> bool:
-    """Share the blocks until one side writes, on filesystems that can."""
-    if sys.platform == "linux":
+def _transfer(source: int, target: int, size: int) -> int:
+    """Returns how many bytes there were. Large files share their blocks, where that can be."""
+    if size >= _WORTH_A_REFLINK and sys.platform == "linux":
         with suppress(OSError):
             fcntl.ioctl(target, _FICLONE, source)
-            return True
-    return False
+            return os.fstat(target).st_size
+    done = 0
+    while piece := os.pread(source, min(size + 1, _PIECE), done):
+        done += os.write(target, piece)
+    return done
+
+
+def _written_at(path: str) -> float | None:
+    try:
+        return os.lstat(path).st_mtime
+    except OSError:
+        return None
 
 
 def _stamp(identity: str) -> int:

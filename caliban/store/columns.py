@@ -1,6 +1,8 @@
 """Column types."""
 
 from datetime import datetime, timezone
+from functools import lru_cache
+from typing import Any
 
 from sqlalchemy import DateTime, Dialect, String, TypeDecorator
 
@@ -12,6 +14,10 @@ class Moment(TypeDecorator[datetime]):
 
     impl = DateTime
     cache_ok = True
+
+    def bind_processor(self, dialect: Dialect) -> Any:
+        convert = super().bind_processor(dialect)
+        return convert and lru_cache(maxsize=4)(convert)  # A sweep's rows all have one moment.
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and value.astimezone(timezone.utc).replace(tzinfo=None)

@@ -1,13 +1,14 @@
 """An open history, and its transactions."""
 
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
 from sqlalchemy import Connection, Engine, select
 
-from caliban import home
+from caliban import home, locks
 from caliban.errors import UsageError
 from caliban.store import engines, postgres, schema, sqlite, tables
 
@@ -28,7 +29,10 @@ class History:
         if engines.locate() is None:
             raise UsageError(f"{home.DB_URL_ENV} names a history in memory, which would lose jobs.")
         home.create()
-        return cls(engines.open_engine())
+        history = cls(engines.open_engine())
+        # Closing folds SQLite's log into its file, so that a copy of that file alone is whole.
+        weakref.finalize(history, history.engine.dispose)
+        return history
 
     @classmethod
     def empty(cls) -> "History":
@@ -79,6 +83,26 @@ class History:
         with engines.explaining(self.name), self.engine.begin() as connection:
             connection.exec_driver_sql(postgres.BEGIN if self._is_server else sqlite.BEGIN)
             yield connection
+
+    @contextmanager
+    def write_at_length(self) -> Iterator[Connection]:
+        """For a write that takes seconds, which those who only look should not wait for."""
+        sign = nullcontext() if self._is_server else locks.holding(self._sign)
+        with sign, self.write() as connection:
+            if self._is_server:
+                connection.exec_driver_sql(postgres.HOLD_SIGN)
+            yield connection
+
+    def is_tied_up(self) -> bool:
+        """Whether a write would have to wait for one that is being made at length."""
+        if not self._is_server:
+            return locks.is_held(self._sign)
+        with self.read() as connection:
+            return bool(connection.exec_driver_sql(postgres.IS_SIGN_HELD).scalar())
+
+    @property
+    def _sign(self) -> Path:
+        return Path(f"{self.name}.busy")
 
     def check(self) -> str:
         """Read the whole database, and describe it. Raises HistoryError if it is damaged."""

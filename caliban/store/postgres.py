@@ -4,8 +4,10 @@ from sqlalchemy import URL, Engine, create_engine
 
 from caliban.errors import UsageError
 
-# Held until the transaction ends. The number is ours, and arbitrary.
+# Held until the transaction ends. The numbers are ours, and arbitrary.
 BEGIN = "SELECT pg_advisory_xact_lock(6340211)"
+HOLD_SIGN = "SELECT pg_advisory_xact_lock(6340212)"
+IS_SIGN_HELD = "SELECT NOT pg_try_advisory_xact_lock_shared(6340212)"
 HAS_WRITTEN = "SELECT txid_current_if_assigned() IS NOT NULL"
 # A server that goes silent must end in an error, and one that a client leaves must free its lock.
 _CONNECTION = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}

@@ -97,7 +97,6 @@ class _Recorder:
             connection, job_specs, list(map(self._job_spec, batch, experiment_ids))
         )
         attempts = self._supersede([job.retry_of for job in batch if job.retry_of])
-        # Values that all of the rows share are converted once, not once a row.
         statement = insert(jobs).values(
             xgroup_id=self._parents["xgroup_id"],
             launch_id=self.launch_id,

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
 def digest(*identity: Any) -> str:
@@ -23,5 +23,5 @@ def insert_missing(
     connection.execute(insert(table).on_conflict_do_nothing(index_elements=["digest"]), rows)
     digests = [row["digest"] for row in rows]
     stored = select(table.c.digest, table.c.id).where(table.c.digest.in_(digests))
-    ids = {row[0]: row[1] for row in connection.execute(stored)}
+    ids = {row[0]: row[1] for row in connection.execute(stored).all()}
     return [ids[wanted] for wanted in digests]

@@ -22,6 +22,7 @@ from caliban import locks
 
 BEGIN = "BEGIN IMMEDIATE"
 _PATIENCE = 600  # Seconds to wait for another writer. Recording the largest sweep takes about 100.
+_CACHE_KB = 32_000  # Used only as needed. A large sweep's indexes outgrow the default.
 _READS = re.compile(r"\s*(?:SELECT|PRAGMA|EXPLAIN|VACUUM)\b", re.IGNORECASE)
 _NETWORK_FILESYSTEM = re.compile(
     r"nfs4?|cifs|smb.*|afs|afpfs|lustre|gpfs|beegfs|ceph|panfs|wekafs|9p|virtiofs|webdav|fuse\..*"
@@ -85,6 +86,7 @@ def _connect(database: Path | None) -> "_Connection":
     )
     connection.lock = locks.open_lock(lock_path(database)) if database else None
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute(f"PRAGMA cache_size = -{_CACHE_KB}")
     return connection
 
 

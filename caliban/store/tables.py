@@ -1,14 +1,160 @@
-"""The models' tables, for set-based statements."""
+"""The tables of the history.
 
-from caliban.store.models import Base
+Commands use these alone. The classes in `models` map onto them, and are slower to import.
+"""
 
-xgroups = Base.metadata.tables["experiment_groups"]
-container_specs = Base.metadata.tables["container_specs"]
-experiments = Base.metadata.tables["experiments"]
-job_specs = Base.metadata.tables["job_specs"]
-jobs = Base.metadata.tables["jobs"]
-launches = Base.metadata.tables["launches"]
-events = Base.metadata.tables["events"]
-identity = Base.metadata.tables["identity"]
-readings = Base.metadata.tables["readings"]
-metric_chunks = Base.metadata.tables["metric_chunks"]
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Double,
+    Enum,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+)
+
+from caliban.states import JobStatus
+from caliban.store.columns import Moment, PlatformName
+
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+_Status = Enum(JobStatus, native_enum=False, length=16)
+
+
+def _table(name: str, *parts: Any, **how: Any) -> Table:
+    return Table(name, metadata, Column("id", Integer, primary_key=True), *parts, **how)
+
+
+def _reusable(name: str, *parts: Any) -> Table:
+    """A digest of what identifies a row keeps concurrent launches from making twins."""
+    return _table(name, *parts, _required("created", Moment), Column("digest", String, unique=True))
+
+
+def _required(name: str, kind: Any, **how: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **how)
+
+
+def _link(name: str, parent: Table, index: bool = True) -> Column[Any]:
+    return Column(name, Integer, ForeignKey(parent.c.id), nullable=False, index=index)
+
+
+xgroups = _reusable(
+    "experiment_groups", _required("name", String, index=True), _required("user", String)
+)
+
+container_specs = _reusable("container_specs", _required("user", String), _required("spec", JSON))
+
+experiments = _reusable(
+    "experiments",
+    _link("xgroup_id", xgroups),
+    _link("container_spec_id", container_specs),
+    _required("args", JSON),  # What was typed after `--`.
+    _required("kwargs", JSON),  # The sweep's parameters.
+    _required("argv", JSON),  # Both together, as the script gets them.
+    _required("spelling", JSON),  # Parameters as typed, where they print otherwise.
+)
+
+job_specs = _reusable(
+    "job_specs",
+    _link("experiment_id", experiments),
+    _required("platform", PlatformName),
+    _required("spec", JSON),
+)
+
+# One `run` or `resubmit`: the jobs that share a supervisor, code and options.
+launches = _table(
+    "launches",
+    _required("token", String, unique=True),  # Names its folders and its jobs.
+    _link("xgroup_id", xgroups),
+    _link("container_spec_id", container_specs),
+    _required("user", String),
+    _required("host", String),
+    _required("home", String),
+    _required("platform", PlatformName),
+    Column("parallel", Integer),
+    _required("options", JSON),
+    _required("planned", Integer, default=0),  # A search's jobs that are still to be chosen.
+    Column("halted", String),  # Why the search gave up, if it did.
+    _required("created", Moment),
+    sqlite_autoincrement=True,
+)
+
+jobs = _table(
+    "jobs",
+    _link("job_spec_id", job_specs),
+    _link("experiment_id", experiments),
+    _link("xgroup_id", xgroups, index=False),
+    Column("launch_id", Integer, ForeignKey(launches.c.id)),
+    _required("user", String),
+    Column("container", String),
+    _required("details", JSON),
+    # Its line of attempts. An automatic retry works in the output folder of an earlier job.
+    _required("attempt", Integer, default=1),
+    Column("retry_of", Integer, ForeignKey("jobs.id"), unique=True),
+    _required("superseded", Boolean, default=False),
+    _required("retries_left", Integer, default=0),
+    Column("outputs_of", Integer),
+    # For an imported job: a digest of where it came from, and the id there, which names its files.
+    Column("origin", String, unique=True),
+    Column("first_id", Integer),
+    _required("status", _Status, index=True),
+    Column("reason", String),
+    Column("message", String),
+    Column("exit_code", Integer),
+    _required("restarts", Integer, default=0),
+    Column("url", String),
+    Column("stop_grace", Double),  # Set by a stop: the seconds between SIGTERM and SIGKILL.
+    Column("losing", String),  # How it was found to be losing, if that is why it is stopped.
+    _required("created", Moment),
+    Column("claimed", Moment),  # When it last became SUBMITTING.
+    Column("started", Moment),
+    Column("ended", Moment),
+    Column("checked", Moment),
+    Index("ix_jobs_xgroup_id", "xgroup_id", "superseded", "status"),
+    Index("ix_jobs_launch_id", "launch_id", "status"),
+    sqlite_autoincrement=True,  # The id of a deleted job is never given to another.
+)
+
+# A job's changes of state after submission.
+events = _table(
+    "events", _link("job_id", jobs), _required("status", _Status), _required("at", Moment)
+)
+
+# How far a job's log and files have been read for metrics, and what was found.
+readings = Table(
+    "readings",
+    metadata,
+    Column("job_id", Integer, ForeignKey(jobs.c.id), primary_key=True),
+    _required("version", Integer),  # Of two readers that began at one, only the first may write.
+    _required("state", JSON),
+    _required("summaries", JSON),  # By name: its kind, size, and last, lowest and highest.
+    _required("is_complete", Boolean),
+)
+
+# Runs of one metric's points.
+metric_chunks = _table(
+    "metric_chunks",
+    _link("job_id", jobs, index=False),
+    _required("name", String),
+    _required("kind", String),
+    _required("source", String),
+    _required("restart", Integer),
+    _required("points", LargeBinary),
+    Index("ix_metric_chunks_job_id", "job_id", "name"),
+)
+
+# One row, whose token keeps this history's files apart from another's in the same folder.
+identity = Table("identity", metadata, Column("token", String, primary_key=True))

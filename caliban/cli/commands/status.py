@@ -6,7 +6,7 @@ from caliban.cli import choosing, job_views, phrases, terminal
 from caliban.cli.parsing import Invocation
 from caliban.errors import UsageError
 from caliban.launch.launches import Launches
-from caliban.launch.reconcile import Findings, reconcile
+from caliban.launch.reconcile import Findings, glance
 from caliban.states import FINAL, IN_FLIGHT, UNFINISHED, JobStatus
 from caliban.store import queries
 from caliban.store.history import Connection
@@ -28,7 +28,7 @@ def main(invocation: Invocation) -> int:
     listed = selection.having(states) if states else selection
     previous = None
     while True:
-        findings = reconcile(launches, selection, ask=not invocation["cached"])
+        findings = glance(launches, selection, ask=not invocation["cached"])
         if invocation["json"]:
             job_views.print_json(launches, listed, findings, invocation["max_jobs"] or None)
         else:
@@ -111,7 +111,8 @@ def _search_notes(launches: Launches, listed: Selection, latest: set[int]) -> li
         from caliban.launch import readings
         from caliban.results.table import Table
 
-        readings.refresh(launches, group, seconds=_READING_TIME, ask=False)
+        if not launches.history.is_tied_up():
+            readings.refresh(launches, group, seconds=_READING_TIME, ask=False)
         notes += filter(None, [result_views.best_so_far(Table(launches, group))])
     return notes
 

@@ -38,7 +38,7 @@ def main(invocation: Invocation) -> int:
             if (left := deadline - time.monotonic()) <= 0:
                 display.say("The wait timed out. The jobs carry on.")
                 break
-            time.sleep(min(watch.pause, left))
+            watch.rest(left)
     finally:
         display.close()
     watch.see_supervisors_out()

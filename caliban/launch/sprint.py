@@ -1,0 +1,54 @@
+"""When jobs are quick, several are claimed ahead, so that they share the cost of a commit.
+
+A sprint submits them as others end, with no look at the history. It is short, so a stop is soon
+seen. Jobs that it did not reach are SUBMITTING and absent, and the next round puts them back.
+"""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+
+from caliban.launch.launches import Launch
+from caliban.store.records import LiveJob
+
+_LONGEST = 0.2  # Seconds.
+_FEWEST_JOBS = 4
+_ENDINGS_TIMED = 32
+
+
+class Sprint:
+    def __init__(self, launch: Launch, parallel: int | None) -> None:
+        self._launch = launch
+        self._parallel = parallel or sys.maxsize
+        self._endings: deque[float] = deque(maxlen=_ENDINGS_TIMED)
+
+    def note_endings(self, count: int) -> None:
+        self._endings.extend([time.monotonic()] * count)
+
+    def length(self) -> int:
+        """How many jobs to claim ahead: somewhat fewer than would start at the recent rate."""
+        if len(self._endings) < _ENDINGS_TIMED or self._launch.backend.pace:
+            return 0
+        rate = _ENDINGS_TIMED / max(time.monotonic() - self._endings[0], _LONGEST)
+        count = int(0.75 * rate * _LONGEST)
+        return count if count >= _FEWEST_JOBS else 0
+
+    def batches(self, claimed: list[LiveJob], in_flight: list[LiveJob]) -> Iterator[list[LiveJob]]:
+        """The claimed jobs, as there comes to be room for them. Submit each batch at once."""
+        backend, deadline = self._launch.backend, time.monotonic() + _LONGEST
+        refs = list(map(self._launch.ref, in_flight))
+        while True:
+            room = max(0, self._parallel - len(refs))
+            batch, claimed = claimed[:room], claimed[room:]
+            if batch:
+                yield batch
+            if not claimed or (left := deadline - time.monotonic()) <= 0:
+                return
+            refs += map(self._launch.ref, batch)
+            backend.wait(left)
+            refs = [
+                ref
+                for ref, seen in zip(refs, backend.poll(refs), strict=True)
+                if not seen or seen.lingers or not seen.status.is_terminal()
+            ]

@@ -1,0 +1,108 @@
+"""What size costs: of a sweep, a project and a history."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+
+from benchmarks.bench import CALIBAN, IMPORT_FLOOR, Bench, show
+
+WAITS = "import time; time.sleep(600)"
+
+
+def many_jobs(bench: Bench) -> None:
+    """No-op Python jobs, two at a time: the cost of each as the sweep grows"""
+    for count in (1_000, 10_000):
+        sweep = ["--parallel=2", *bench.config(n=count), "noop.py"]
+        seconds = bench.measure(CALIBAN, "run", *sweep).seconds
+        show(f"{count:,} jobs", seconds, f"{1000 * seconds / count:.2f} ms each")
+
+
+def project(bench: Bench) -> None:
+    """20 no-op jobs, one at a time, in a project of 2,000 files and 50 MB"""
+    chance = random.Random(0)
+    for number in range(2_000):
+        (folder := bench.project / f"package_{number % 50}").mkdir(exist_ok=True)
+        (folder / f"module_{number}.py").write_bytes(chance.randbytes(25_000))
+    sweep = [CALIBAN, "run", *bench.config(n=20), "true"]
+    bench.report("the first run, of one job", CALIBAN, "run", "true")
+    before = _megabytes_in(bench)
+    by_hand = ["xargs", "-n1", "sh", "-c", "cp -r . ../copy && rm -r ../copy"]
+    bench.compare({"cp -r and rm -r": by_hand, "caliban run": sweep}, rounds=3, lines=20)
+    print(f"  The home grew by {(_megabytes_in(bench) - before) / 60:.3f} MB for each job.")
+    bench.measure(sys.executable, "-c", _FREEZE, stdout=None)
+
+
+_FREEZE = """
+import os, time
+from pathlib import Path
+from caliban.snapshot.survey import survey
+from caliban.snapshot.vault import Vault
+
+(root,) = Path(os.environ["CALIBAN_HOME"]).glob("code/*")
+began = time.perf_counter()
+Vault(root).freeze(survey(Path.cwd()))
+print(f"  Freezing it again, unchanged, took {time.perf_counter() - began:.3f} s.")
+"""
+
+
+def _megabytes_in(bench: Bench) -> float:
+    return int(subprocess.check_output(["du", "-sk", bench.home]).split()[0]) / 1000
+
+
+def history(bench: Bench) -> None:
+    """status, with ten groups of 100,000 jobs in the history, which take minutes to record"""
+    (bench.project / "waits.py").write_text(WAITS)
+    for _ in range(10):
+        bench.measure(CALIBAN, "run", "--detach", *bench.config(a=100, b=1000), "waits.py")
+        bench.measure(CALIBAN, "stop", "--yes")
+    bench.compare({**IMPORT_FLOOR, "caliban status": [CALIBAN, "status"]}, rounds=11)
+    bench.report("caliban status", CALIBAN, "status")
+
+
+def recording(bench: Bench) -> None:
+    """Recording a sweep of 100,000 jobs, and stopping it"""
+    (bench.project / "waits.py").write_text(WAITS)
+    run = [CALIBAN, "run", "--detach", *bench.config(a=10, b=10, c=10, d=10, e=10), "waits.py"]
+    bench.report("run --detach", *run)
+    bench.compare({**IMPORT_FLOOR, "caliban status": [CALIBAN, "status"]}, rounds=5)
+    bench.report("stop", CALIBAN, "stop", "--yes")
+
+    # A running job gives status something to write while the next sweep is being recorded.
+    bench.measure(CALIBAN, "run", "--detach", "sleep", "--", "2")
+    with bench.start(*run) as recorder:
+        answers = []
+        while recorder.poll() is None:
+            answers.append(bench.measure(CALIBAN, "status").seconds)
+    show("slowest status meanwhile", max(answers), f"of {len(answers)}")
+    bench.measure(CALIBAN, "stop", "--yes")
+
+
+def idle(bench: Bench) -> None:
+    """The share of a core that is used over 30 s, while 100 jobs sleep"""
+    (bench.project / "job.sh").write_text("exec sleep 600")
+    bench.measure(CALIBAN, "run", "--detach", "--parallel=100", *bench.config(n=100), "job.sh")
+    while sum(job["status"] == "RUNNING" for job in bench.json("status")) < 100:
+        time.sleep(1)
+    time.sleep(10)  # The supervisor's pause grows to its longest.
+    kinds = {"the supervisor": "launch.supervisor", "all 100 keepers": "local.keeper"}
+    before = {name: _cpu_seconds(bench, word) for name, word in kinds.items()}
+    time.sleep(30)
+    for name, word in kinds.items():
+        used = _cpu_seconds(bench, word) - before[name]
+        show(name, used, f"{used / 30:.2%}")
+    bench.measure(CALIBAN, "stop", "--yes")
+
+
+def _cpu_seconds(bench: Bench, word: str) -> float:
+    total = 0.0
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            is_ours = process.environ().get("CALIBAN_HOME") == os.fspath(bench.home)
+            if is_ours and word in " ".join(process.cmdline()):
+                total += sum(process.cpu_times()[:2])
+    return total
