@@ -2,12 +2,8 @@
 
 import json
 import os
-import socket
 import subprocess
-import threading
 import zipfile
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -48,52 +44,3 @@ def wheel(folder, name, version="1.0"):
         )
         archive.writestr(f"{info}/RECORD", "")
     return path
-
-
-class Wire:
-    """A connection to a service that a test can cut, without disturbing the other tests."""
-
-    def __init__(self, target, path=None):
-        self._target, self._open, self._is_cut = target, [], False
-        self._listener = socket.socket(socket.AF_UNIX if path else socket.AF_INET)
-        self._listener.bind(str(path) if path else ("127.0.0.1", 0))
-        self._listener.listen(64)
-        self.address = self._listener.getsockname()
-        threading.Thread(target=self._serve, daemon=True).start()
-
-    def cut(self):
-        self._is_cut = True
-        for end in self._open:
-            with suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
-
-    def mend(self):
-        self._is_cut = False
-
-    def close(self):
-        self.cut()
-        self._listener.shutdown(socket.SHUT_RDWR)
-        for end in (self._listener, *self._open):
-            end.close()
-
-    def _serve(self):
-        with suppress(OSError):
-            while near := self._listener.accept()[0]:
-                if self._is_cut:
-                    near.close()
-                    continue
-                far = socket.socket(
-                    socket.AF_UNIX if isinstance(self._target, str | Path) else socket.AF_INET
-                )
-                far.connect(self._target)
-                self._open += [near, far]
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=_copy, args=ends, daemon=True).start()
-
-
-def _copy(source, sink):
-    with suppress(OSError):
-        while data := source.recv(2**16):
-            sink.sendall(data)
-    with suppress(OSError):
-        sink.shutdown(socket.SHUT_WR)

@@ -1,20 +1,27 @@
-"""A short round of the chaos harness, and proof that it can fail."""
+"""Short rounds of the chaos harness, and proof that it can fail."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.full
+from storm.ledger import Ledger
+
+full = pytest.mark.full
 CHAOS = [sys.executable, Path(__file__).parents[1] / "scripts/chaos.py", "--seed=1"]
 
 
-def test_a_short_round_finds_no_fault():
-    done = subprocess.run([*CHAOS, "--kills=15"], capture_output=True, text=True)
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "No faults."), done.stdout
+@full
+@pytest.mark.parametrize("flags", ["--kills=20 --small_disk", "--kills=10 --postgres"])
+def test_a_short_round_finds_no_fault(flags):
+    done = subprocess.run([*CHAOS, *flags.split()], capture_output=True, text=True)
+    assert done.stdout.endswith("No faults.\n"), done.stdout + done.stderr
+    assert done.returncode == 0
 
 
+@full
 def test_it_catches_a_planted_fault(lab):
     lies = """
         from caliban.platform.local import verdict
@@ -22,8 +29,37 @@ def test_it_catches_a_planted_fault(lab):
         verdict.judge = lambda facts, *rest: judge({**facts, "returncode": 0}, *rest)
     """
     environ = lab.environ(**lab.rig("caliban", lies))
-    done = subprocess.run([*CHAOS, "--kills=5"], capture_output=True, text=True, env=environ)
-    assert (done.returncode, "is SUCCEEDED, but its own exit was" in done.stdout) == (
-        1,
-        True,
-    )
+    done = subprocess.run([*CHAOS, "--kills=1"], capture_output=True, text=True, env=environ)
+    shutil.rmtree(done.stdout.partition("The evidence is in ")[2].removesuffix(".\n"))
+    assert "job 2 is SUCCEEDED (None), and wrote ['started', '3']" in done.stdout
+    assert done.returncode == 1
+
+
+def job(status, reason=None, number=1):
+    said = {"status": status, "reason": reason, "message": None, "exit_code": 3}
+    return {"id": number, "xgroup": "g", "attempt": 1, **said}
+
+
+@pytest.mark.parametrize(
+    ("notes", "earlier", "remaining", "fault"),
+    [
+        ("1 0 started", [], [], "ran unrecorded"),
+        ("1 0 started,1 0 started,1 0 0", [], [job("SUCCEEDED")], "ran 2 times"),
+        ("1 0 started,1 9e99 0", [], [job("SUCCEEDED")], "ran on after"),
+        ("1 0 started,1 0 0", [job("SUCCEEDED")], [], "has gone"),
+        ("1 0 started,1 0 0", [job("SUCCEEDED")], [job("LOST")], "was SUCCEEDED, then LOST"),
+        ("1 0 started,1 0 0", [], [job("FAILED", "exit_code")], "is FAILED"),
+        ("1 0 started", [], [job("FAILED", "signal")], "is FAILED"),
+        ("1 0 started", [], [job("STOPPED")], "is STOPPED"),
+        ("1 0 started", [], [job("RUNNING")], "is RUNNING"),
+        ("", [], [job("LOST")], "more jobs are LOST"),
+        ("1 0 0,2 0 0", [], [job("SUCCEEDED"), job("SUCCEEDED", number=2)], "has 2 of its 1 jobs"),
+    ],
+)
+def test_the_ledger_names_each_kind_of_fault(tmp_path, notes, earlier, remaining, fault):
+    (evidence := tmp_path / "notes").write_text(notes.replace(",", "\n"))
+    ledger = Ledger()
+    ledger.sweep_sizes["g"] = 1
+    ledger.note_report(earlier)
+    (found,) = ledger.faults(evidence, remaining)
+    assert fault in found

@@ -8,6 +8,7 @@ import pytest
 
 from caliban.platform.local.backend import LocalBackend
 from caliban.testing.contract import BackendContract
+from storm.wire import Wire
 from tests import bed
 from tests.lab import JOB, kill, tree, until
 
@@ -110,9 +111,7 @@ def test_jobs_are_found_by_name_after_everything_of_ours_is_killed(lab, engine):
 
 def test_an_engine_that_goes_away_mid_sweep_invents_no_results(lab, engine, tmp_path_factory):
     variable = "DOCKER_HOST" if engine == "docker" else "CONTAINER_HOST"
-    wire = bed.Wire(
-        os.environ[variable].removeprefix("unix://"), tmp_path_factory.mktemp("w") / "s"
-    )
+    wire = Wire(os.environ[variable].removeprefix("unix://"), tmp_path_factory.mktemp("w") / "s")
     lab.hold("--sweep", "exit=0,3", env={variable: f"unix://{wire.address}"})
     wire.cut()
     lab.release()

@@ -11,6 +11,7 @@ import pytest
 
 from caliban.platform.kubernetes.backend import KubernetesBackend
 from caliban.testing.contract import BackendContract
+from storm.wire import Wire
 from tests import bed
 from tests.lab import tree, until
 
@@ -203,7 +204,7 @@ def test_a_supervisor_killed_while_submitting_makes_no_twin(lab, cluster):
 def test_an_outage_a_bad_token_or_another_context_changes_no_state(lab, cluster):
     config = cluster.kubeconfig()
     real = config["clusters"][0]["cluster"]
-    wire = bed.Wire(("127.0.0.1", urlsplit(real["server"]).port))
+    wire = Wire(("127.0.0.1", urlsplit(real["server"]).port))
     real["server"] = f"https://127.0.0.1:{wire.address[1]}"
     lab.env["KUBECONFIG"] = str(path := lab.write(lab.root / "kubeconfig", json.dumps(config)))
     lab.caliban("run", "--detach", "--parallel", 1, "--sweep", "n=1,2", "job.py")

@@ -104,6 +104,35 @@ def test_a_full_disk_is_reported_and_loses_nothing(new_lab):
         subprocess.run(["umount", "--lazy", lab.home], check=True)
 
 
+@pytest.mark.full
+def test_jobs_wait_for_space_in_their_work_dir_rather_than_fail(lab):
+    (disk := lab.root / "disk").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], check=True)
+    try:
+        lab.write("code.bin", os.urandom(2**20))
+        (disk / "ballast").write_bytes(bytes(5 * 2**19))
+        lab.caliban("run", "--detach", "--work_dir", disk, "--sweep", "a=1,2", "job.py")
+        until(lambda: "Waiting for space" in (lab.json("show", 1)["message"] or ""))
+        (disk / "ballast").unlink()
+        lab.caliban("wait")
+    finally:
+        lab.close()
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_reports_do_not_wait_for_a_long_write(lab, either_database):
+    lab.hold()
+    kill(*lab.supervisors())
+    lab.release()
+    until(lambda: not lab.keepers())
+    with History.open().write_at_length():
+        for command in (["show", 1], ["logs", 1], ["results"], ["status"]):
+            said = lab.caliban(*command).stderr
+        assert "as last seen" in said
+        assert lab.json("status")[0]["stale"]
+    assert lab.states() == ["SUCCEEDED"]
+
+
 def test_a_history_from_a_newer_release_is_refused(lab):
     lab.sql("UPDATE alembic_version SET version_num = '9999'")
     assert "Upgrade Caliban" in lab.call("status", code=1).stderr

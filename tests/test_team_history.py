@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests import bed
+from storm.wire import Wire
 from tests.lab import until
 
 pytestmark = pytest.mark.full
@@ -37,7 +37,7 @@ def test_people_see_and_change_their_own_jobs_unless_they_say_whose(lab, host):
 
 def test_an_outage_mid_sweep_loses_nothing_and_shows_no_password(lab, postgres):
     parts = urlsplit(postgres)
-    wire = bed.Wire((parts.hostname, parts.port))
+    wire = Wire((parts.hostname, parts.port))
     lab.env["CALIBAN_DB_URL"] = (
         f"postgresql://postgres:hunter2@127.0.0.1:{wire.address[1]}{parts.path}"
     )

@@ -1,6 +1,7 @@
 """The local backend."""
 
 import os
+import shutil
 import signal
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -41,6 +42,8 @@ from caliban.platform.local.order import Order
 from caliban.platform.team import Team
 from caliban.snapshot.program import Program
 from caliban.snapshot.vault import Snapshot
+
+_SPARE = 2**18  # Bytes that must be free, beside a job's copy of the code.
 
 
 def _share(typed: str) -> float:
@@ -202,6 +205,7 @@ class LocalBackend(Backend):
                 return  # A keeper has it already.
             try:
                 if not journal.read():
+                    _require_space(job, lock)
                     self._keepers.hand_over(_order(job, self._spawn(job)), lock)
             finally:
                 os.close(lock)
@@ -298,6 +302,13 @@ class LocalBackend(Backend):
     @cached_property
     def _keepers(self) -> Keepers:
         return Keepers()
+
+
+def _require_space(job: JobRef, journal: int) -> None:
+    """On a full disk jobs must wait, or the whole queue would fail within moments."""
+    os.write(journal, b"\n")  # This claims a block, which the later lines will fit in.
+    if shutil.disk_usage(job.folder).free < _order(job).size_of_copy() + _SPARE:
+        raise Busy(f"Waiting for space on the disk of {job.folder.parents[1]}.")
 
 
 def _order(job: JobRef, spawn: runtimes.Spawn | None = None) -> Order:

@@ -3,14 +3,18 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from caliban import files
+from caliban.errors import CalibanError
 from caliban.snapshot.manifest import Manifest
 from caliban.snapshot.vault import Snapshot
 from caliban.snapshot.workdir import Workdir
+
+_BLOCK = 4096
 
 
 class Order(NamedTuple):
@@ -40,6 +44,14 @@ class Order(NamedTuple):
     @property
     def cwd(self) -> str:
         return self.snapshot[2] if self.code == "project" else self.output_dir
+
+    def size_of_copy(self) -> int:
+        """The bytes that its copy of the code will take."""
+        with suppress(CalibanError):  # The code is gone, which filling will say.
+            if self.code == "copy":
+                _, manifest = _open_snapshot(*self.snapshot)
+                return sum(size + _BLOCK for _, size, _ in manifest.files.values())
+        return 0
 
     def fill_workdir(self) -> None:
         Path(self.output_dir).mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,87 @@
+"""What the storm did and was told, and the verdict on that beside what the jobs wrote."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+Job = dict[str, Any]  # As `status --json` gives it.
+_FINAL = ("SUCCEEDED", "FAILED", "STOPPED", "LOST")
+
+
+def has_ended(job: Job) -> bool:
+    return job["status"] in _FINAL
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.kills: Counter[str] = Counter()
+        self.outages: Counter[str] = Counter()
+        self.sweep_sizes: dict[str, int] = {}  # By group.
+        self.stopped_groups: set[str] = set()
+        self.killed_jobs: set[int] = set()
+        self.orphaned_jobs: set[int] = set()  # Their keeper or their engine's client was killed.
+        self.idle_keepers_killed = 0  # Each may have had a job on its way to it.
+        self.deleted_jobs: set[int] = set()  # Those that a delete was asked for.
+        self.jobs: dict[int, Job] = {}  # The last word on each, or the first that was final.
+        self._seen_ended_at: dict[int, float] = {}
+        self._faults: list[str] = []
+
+    def note_report(self, jobs: Iterable[Job]) -> None:
+        """Reports may arrive out of order."""
+        for job in jobs:
+            number, known = job["id"], self.jobs.get(job["id"], job)
+            if not has_ended(known):
+                self.jobs[number] = known = job
+            if has_ended(job):
+                self._seen_ended_at.setdefault(number, time.time())
+                if job["status"] != known["status"]:
+                    self.note_fault(f"job {number} was {known['status']}, then {job['status']}")
+            self.jobs.setdefault(number, job)
+
+    def note_fault(self, fault: str) -> None:
+        self._faults.append(fault)
+
+    def faults(self, evidence: Path, remaining: list[Job]) -> Iterator[str]:
+        """`remaining` is all that the history holds at the end."""
+        self.note_report(remaining)
+        yield from self._faults
+        notes = defaultdict(list)
+        for number, moment, what in map(str.split, evidence.read_text().splitlines()):
+            notes[int(number)].append(what)
+            if float(moment) > self._seen_ended_at.get(int(number), float(moment)):
+                yield f"job {number} ran on after it was said to have ended"
+        for number in notes.keys() - self.jobs.keys():
+            yield f"job {number} ran unrecorded"
+        for number in self.jobs.keys() - {job["id"] for job in remaining} - self.deleted_jobs:
+            yield f"job {number} has gone from the history"
+        for number, job in self.jobs.items():
+            if (starts := notes[number].count("started")) > 1:
+                yield f"job {number} ran {starts} times"
+            if not self._is_borne_out(job, its_notes := notes[number]):
+                yield f"job {number} is {job['status']} ({job['message']}), and wrote {its_notes}"
+        yield from self._faults_in_totals()
+
+    def _is_borne_out(self, job: Job, notes: list[str]) -> bool:
+        if job["status"] == "SUCCEEDED":
+            return "0" in notes
+        if job["status"] == "STOPPED":
+            return job["xgroup"] in self.stopped_groups
+        if job["status"] == "LOST":
+            return job["id"] in self.orphaned_jobs or not notes  # The rest are counted.
+        if job["reason"] == "exit_code":
+            return str(job["exit_code"]) in notes
+        if job["reason"] == "signal":
+            return job["id"] in self.killed_jobs
+        # Only what we did can keep a job from starting.
+        return job["reason"] == "could_not_start" and not notes and bool(self.outages)
+
+    def _faults_in_totals(self) -> Iterator[str]:
+        firsts = Counter(job["xgroup"] for job in self.jobs.values() if job["attempt"] == 1)
+        for group, count in firsts.items():
+            if count != self.sweep_sizes[group]:
+                yield f"{group} has {count} of its {self.sweep_sizes[group]} jobs"
+        lost = {number for number, job in self.jobs.items() if job["status"] == "LOST"}
+        if len(unexplained := lost - self.orphaned_jobs) > self.idle_keepers_killed:
+            yield f"more jobs are LOST than there were keepers to lose: {sorted(unexplained)}"
