@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 from caliban.history.util import get_sql_engine
@@ -11,6 +12,15 @@ from tests import bed
 from tests.lab import Lab
 
 pytest.register_assert_rewrite("caliban.testing.contract")
+
+_UNTIMED = {
+    "deadline": None,
+    "database": None,
+    "suppress_health_check": list(hypothesis.HealthCheck),
+}
+hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=60, **_UNTIMED)
+hypothesis.settings.register_profile("fuzz", derandomize=False, max_examples=5_000, **_UNTIMED)
+hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):

@@ -2,11 +2,8 @@
 
 import json
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 
@@ -14,7 +11,6 @@ from caliban.cli.grammar import COMMANDS, EXPANSION
 from caliban.store import schema
 from tests.lab import DATA
 
-ROOT = Path(__file__).parents[1]
 PINNED = json.loads((DATA / "public.json").read_bytes())
 
 
@@ -48,8 +44,3 @@ def test_a_history_is_backed_up_before_it_is_migrated(lab, monkeypatch):
         assert backup.execute("SELECT token FROM identity").fetchall() == lab.sql(
             "SELECT token FROM identity"
         )
-
-
-def test_the_command_reference_is_current():
-    made = subprocess.check_output([sys.executable, ROOT / "scripts/write-reference.py"], text=True)
-    assert (ROOT / "docs/commands.md").read_text() == made

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from caliban.metrics import reading
@@ -18,7 +18,6 @@ from tests.lab import DATA
 
 LOGS = DATA / "training-logs"
 EXPECTED = json.loads((LOGS / "expected.json").read_bytes())
-seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 
 
 class Job:
@@ -240,7 +239,6 @@ _BREAKS = [
 ]
 
 
-@seeded
 @given(
     st.lists(st.sampled_from(_WORDS + _BREAKS), max_size=60).map(
         lambda words: "".join(words).encode()
@@ -258,7 +256,6 @@ def test_any_chunking_of_a_log_gives_the_same_points(log, shares):
         assert repr(sorted(job.read().items())) == repr(sorted(found_in(second, log).items()))
 
 
-@seeded
 @given(
     st.binary(max_size=200),
     st.integers(0, 600),
