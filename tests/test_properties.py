@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from caliban.cli import flagfile, parsing, phrases
@@ -98,6 +98,7 @@ def test_draws_stay_in_bounds_and_more_trials_extend_the_sequence(kind, data, se
 
 
 @given(long_text, long_text)
+@example("a..b/c", "a.-b/c")
 def test_any_text_makes_a_kubernetes_name_and_label_of_its_own(first, second):
     segment = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
     dns_label = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"

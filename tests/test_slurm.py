@@ -12,7 +12,7 @@ from caliban.platform.slurm.backend import SlurmBackend
 from caliban.platform.slurm.client import Task
 from caliban.testing.contract import AWKWARD_ARGS, BackendContract
 from tests import bed
-from tests.lab import tree, until
+from tests.lab import kill, tree, until
 from tests.test_distributed import REPLICA, TORCH
 
 full = pytest.mark.full
@@ -141,10 +141,19 @@ def test_a_requeued_job_is_the_same_job(lab, slurm):
     bed.output("scontrol", "requeue", task := slurm_id(lab))
     until(lambda: "Requeued" in (lab.json("show", 1)["message"] or ""))
     lab.release()
-    bed.output("scontrol", "update", f"JobId={task}", "StartTime=now")
+    # Slurm would wait two minutes. It fails a job that restarts in the second that it was ended in.
+    bed.output("scontrol", "update", f"JobId={task}", "StartTime=now+3")
     (job,) = json.loads(lab.caliban("wait", "--json").stdout)
     assert (job["restarts"], job["attempt"]) == (1, 1)
     assert lab.call("logs", 1).stdout.count("hello") == 2
+
+
+@full
+def test_a_job_whose_keeper_is_killed_is_lost_and_does_not_run_on(lab, slurm):
+    lab.hold()
+    kill(*lab.processes("caliban.platform.slurm.node"))
+    (job,) = json.loads(lab.caliban("wait", "--json", code=1).stdout)
+    assert (job["status"], lab.processes("job.py")) == ("LOST", [])
 
 
 @full

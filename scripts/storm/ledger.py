@@ -75,7 +75,8 @@ class Ledger:
         if job["reason"] == "signal":
             return job["id"] in self.killed_jobs
         # Only what we did can keep a job from starting.
-        return job["reason"] == "could_not_start" and not notes and bool(self.outages)
+        is_explained = bool(self.outages) or job["id"] in self.orphaned_jobs
+        return job["reason"] == "could_not_start" and not notes and is_explained
 
     def _faults_in_totals(self) -> Iterator[str]:
         firsts = Counter(job["xgroup"] for job in self.jobs.values() if job["attempt"] == 1)

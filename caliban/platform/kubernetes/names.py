@@ -14,7 +14,8 @@ LONE = "main"  # The only replica of a job that is not distributed.
 _LONGEST_LABEL = 63
 _LONGEST_NAME = 47  # What is left after the endings that a TrainJob's pods get.
 _VALUE = re.compile(r"(?:[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?)?", re.ASCII)
-_KEY_PREFIX = re.compile(r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?")
+_DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
+DNS_NAME = re.compile(rf"(?!.{{254}}){_DNS_LABEL}(?:\.{_DNS_LABEL})*")
 
 
 def label_value(text: str) -> str:
@@ -28,7 +29,7 @@ def label_value(text: str) -> str:
 
 def label_key(text: str) -> str:
     prefix, slash, name = text.rpartition("/")
-    if slash and name and _KEY_PREFIX.fullmatch(prefix):
+    if slash and name and DNS_NAME.fullmatch(prefix):
         return f"{prefix}/{label_value(name)}"
     return label_value(text or " ")
 

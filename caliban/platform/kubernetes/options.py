@@ -1,18 +1,16 @@
 """The options of a launch on Kubernetes."""
 
 import posixpath
-import re
 from collections.abc import Callable
 
 from caliban import options
 from caliban.options import Option
 from caliban.platform import hardware, job_options, remote_image, team
-
-_NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
+from caliban.platform.kubernetes.names import DNS_NAME
 
 
 def _name(typed: str) -> str:
-    if not re.fullmatch(_NAME, typed):
+    if not DNS_NAME.fullmatch(typed):
         raise ValueError("expected a Kubernetes name: lower-case letters, digits, - and .")
     return typed
 

@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,8 +47,12 @@ def main() -> None:
 
 
 def keep_one(order: Order, descriptor: int) -> None:
-    """For a process that is the keeper of one job only. `descriptor` is its journal's."""
-    _Charge(order, descriptor, _listen_for_signals(), processes.adopt_orphans()).keep()
+    """For a process that is the keeper of one job only. `descriptor` is its journal's.
+
+    The job dies with it, since on another machine nobody could find the job to stop it.
+    """
+    alarm, adopts_orphans = _listen_for_signals(), processes.adopt_orphans()
+    _Charge(order, descriptor, alarm, adopts_orphans).keep(processes.die_with_parent)
 
 
 def _listen_for_signals() -> int:
@@ -87,13 +92,14 @@ class _Charge:
         self._memory_kills = processes.memory_kills()
         self._kill_at = math.inf
 
-    def keep(self) -> None:
+    def keep(self, prepare: Callable[[], None] | None = None) -> None:
+        """`prepare` is called in the job's first process, before its command."""
         self._note(
             keeper=processes.identify(os.getpid()), started=time.time(), engine=self._order.engine
         )
         os.fsync(self._lock)  # Or a job that ran just before a power cut could run again.
         try:
-            child = self._spawn()
+            child = self._spawn(prepare)
         except (OSError, ValueError, CalibanError) as error:
             self._note(error=_describe(error, self._order.cwd), ended=time.time())
         else:
@@ -109,7 +115,7 @@ class _Charge:
     def _note(self, **facts: object) -> None:
         journal.append(self._lock, **facts)
 
-    def _spawn(self) -> "subprocess.Popen[bytes] | None":
+    def _spawn(self, prepare: Callable[[], None] | None) -> "subprocess.Popen[bytes] | None":
         order = self._order
         order.fill_workdir()
         if self._journal.stop_deadline() is not None:
@@ -126,6 +132,7 @@ class _Charge:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                preexec_fn=prepare,
             )
 
     def _watch(self, child: "subprocess.Popen[bytes]") -> None:

@@ -4,6 +4,7 @@ psutil is imported only when there is someone to look for, which most jobs never
 """
 
 import os
+import signal
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from psutil import Process
 
 MARKER = "CALIBAN_JOB_NAME"
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def identify(pid: int) -> list[Any]:
@@ -54,11 +55,19 @@ def _boot_id() -> str | None:
 
 def adopt_orphans() -> bool:
     """Become the parent of every descendant that loses its own. Only Linux can."""
+    return _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _prctl(option: int, value: int) -> bool:
     if sys.platform == "linux":
         with suppress(ImportError):
             import ctypes
 
-            return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+            return bool(ctypes.CDLL(None).prctl(option, value, 0, 0, 0) == 0)
     return False
 
 

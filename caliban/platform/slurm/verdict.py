@@ -21,6 +21,7 @@ _ENDED_BY_SLURM = {
     "PREEMPTED": (Reason.EVICTED, "Preempted, and not requeued."),
     "CANCELLED": (Reason.STOPPED, "Cancelled."),
 }
+_KEEPER_DIED = "Its keeper died on the node, so how it ended is unknown. resubmit runs it again."
 _FINAL = ("COMPLETED", "FAILED", *_ENDED_BY_SLURM)
 _WAITING = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
 # What Slurm writes to the task's own output, which outlasts its memory of the task.
@@ -73,10 +74,12 @@ def ended(task: Task | None, facts: Facts, order: Order, slurms_output: Path) ->
         return seen
     if state == "COMPLETED" and facts:  # The filesystem has yet to show the end of the journal.
         return seen._replace(status=JobStatus.SUCCEEDED, exit_code=0)
+    if state == "FAILED" and "started" in facts:  # That is the keeper's ending, not the job's.
+        return seen._replace(status=JobStatus.LOST, reason=Reason.LOST, message=_KEEPER_DIED)
     if state == "FAILED":
         said = files.read_end(Path(order.folder, "log"), 300).decode(errors="replace").strip()
-        message = f"Slurm says that it failed, and its keeper left no record. {said}"
-        return seen._replace(reason=Reason.PLATFORM_ERROR, message=message.strip())
+        message = f"Could not start: its keeper failed on the node. {said}"
+        return seen._replace(reason=Reason.COULD_NOT_START, message=message.strip())
     return None
 
 
