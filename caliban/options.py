@@ -104,6 +104,15 @@ def size(value: str) -> int:
     return math.ceil(math.ldexp(float(match[1]), 10 * " KMGT".index(match[2])))
 
 
+def matching(pattern: str, expected: str) -> Callable[[str], str]:
+    def parse(value: str) -> str:
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise ValueError(f"expected {expected}")
+        return value
+
+    return parse
+
+
 def one_of(*choices: str) -> Callable[[str], str]:
     def parse(value: str) -> str:
         for choice in choices:

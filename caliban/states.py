@@ -32,6 +32,7 @@ IN_FLIGHT = (JobStatus.SUBMITTING, JobStatus.SUBMITTED, JobStatus.RUNNING, JobSt
 UNFINISHED = (JobStatus.QUEUED, *IN_FLIGHT)
 
 DEFAULT_GRACE = 10.0  # Seconds from SIGTERM to SIGKILL.
+STOPPED_MESSAGE = "Stopped on request."
 
 
 def may_become(old: JobStatus, new: JobStatus) -> bool:

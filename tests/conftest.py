@@ -43,8 +43,9 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("full"):
-        report.outcome, report.longrepr = "failed", f"Skipped under --full: {report.longrepr}"
+    may_skip = item.get_closest_marker("full") and not item.config.getoption("full")
+    if report.skipped and not may_skip:
+        report.outcome, report.longrepr = "failed", f"It should have run: {report.longrepr}"
     return report
 
 

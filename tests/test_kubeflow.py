@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from caliban.platform.kubernetes.kinds import KINDS
-from caliban.platform.kubernetes.status import Reading
+from caliban.platform.kubernetes.status import Assessment
 from caliban.platform.team import Team
 from tests.lab import DATA, until
 
@@ -28,7 +28,7 @@ def read(name, restart_policy="Never", details=None, **changes):
     job, pods = OBSERVED[name]["job"] | changes, OBSERVED[name]["pods"]
     kind, has_chief = KINDS[job["kind"].lower()], "Chief" in job["spec"].get("tfReplicaSpecs", ())
     team = Team(kind.framework, 2, None, 0, 0, "lead", restart_policy, 2, has_chief)
-    return Reading(kind, team, job, pods, {}, details or {}).observation()
+    return Assessment(kind, team, job, pods, {}, details or {}).observation()
 
 
 @pytest.mark.parametrize("name", OBSERVED)

@@ -87,7 +87,15 @@ def test_tpe_closes_in_and_keeps_away_from_failures():
         status, loss = (JobStatus.FAILED, -1) if x > 6 else (JobStatus.SUCCEEDED, (x - 3) ** 2)
         known.append(
             Result(
-                number, number, 1, status, None, point.params, {}, [], {"loss": ["output", 1, loss]}
+                number,
+                number,
+                1,
+                status,
+                None,
+                point.params,
+                {},
+                [],
+                {"loss": ["output", 1, *[loss] * 3]},
             )
         )
     late = [job.params["x"] for job in known[20:]]

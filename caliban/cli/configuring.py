@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from caliban import settings
-from caliban.cli import grammar
+from caliban.cli import sections
 from caliban.options import Options
 
 
 def gather(flags: Options, profile: str | None = None) -> dict[str, Any]:
     """Every option of a launch, on any platform."""
-    declared = (option for section in grammar.launch_sections().values() for option in section)
+    declared = (option for section in sections.of_launch().values() for option in section)
     return settings.gather(declared, flags, Path.cwd(), profile)

@@ -57,12 +57,8 @@ class _Follower:
             progress, detached = self._follow()
         finally:
             self._display.close()
-        if (
-            progress.unfinished
-            and not detached
-            and not self._stopping
-            and self._are_submitted(progress)
-        ):
+        is_cut_short = detached or self._stopping
+        if progress.unfinished and not is_cut_short and self._are_submitted(progress):
             return self._leave_submitted(progress)
         if detached:
             terminal.notice(f"Detached. {summary.how_to_return(self._followed)}")
@@ -72,7 +68,7 @@ class _Follower:
             job_views.print_json(self._watch.launches, self._watch.selection, progress.findings)
         elif not detached:
             summary.print_ending(self._watch, progress)
-        return INTERRUPTED if detached or self._stopping else summary.exit_code(progress)
+        return INTERRUPTED if is_cut_short else summary.exit_code(progress)
 
     def _follow(self) -> tuple[Progress, bool]:
         """The last look, and whether we left before the end."""

@@ -5,11 +5,11 @@ from functools import partial
 from typing import NamedTuple
 
 from caliban import options
+from caliban.cli import sections
+from caliban.cli.sections import Sections
 from caliban.launch.following_options import DETACH, STOP_ON_EXIT
 from caliban.options import Option
 from caliban.states import JobStatus
-
-Sections = dict[str, Sequence[Option]]
 
 
 class Command(NamedTuple):
@@ -29,77 +29,12 @@ class Command(NamedTuple):
         return {o.name: o for section in self.sections().values() for o in section if o.is_flag}
 
 
-def launch_sections(*only: str) -> Sections:
-    """The options of a launch, which are also the settings. `only` names platforms."""
-    from caliban.launch.options import RUNNING, SWEEP
-    from caliban.platform import registry
-
-    sections: Sections = {"sweep": SWEEP, "running": (*RUNNING, DETACH, STOP_ON_EXIT)}
-    listed = {option.name for section in sections.values() for option in section}
-    platforms: dict[str, list[str]] = {}
-    declared: dict[str, Option] = {}
-    backends = {name: registry.load(name) for name in only} or registry.working()
-    for platform, backend in backends.items():
-        for option in backend.options:
-            declared.setdefault(option.name, option)
-            platforms.setdefault(option.name, []).append(platform)
-    for name, option in declared.items():
-        if name not in listed:
-            shown = [platform for platform in platforms[name] if platform != "test"]
-            title = f"--platform {', '.join(shown)}"
-            sections[title] = [*sections.get(title, ()), option]
-    return sections
-
-
-def _resubmit_sections() -> Sections:
-    from caliban.image.options import CLOUD_KEY
-    from caliban.launch.options import PARALLEL, RETRIES
-    from caliban.platform.google.options import PROJECT_ID
-    from caliban.platform.job_options import CPUS, ENV, IN_PLACE, MEMORY, TIMEOUT
-
-    changeable = (PARALLEL, RETRIES, TIMEOUT, ENV, CPUS, MEMORY, IN_PLACE, CLOUD_KEY, PROJECT_ID)
-    return {"in place of the recorded values": changeable}
-
-
-def _build_sections() -> Sections:
-    from caliban.image import options as image
-    from caliban.platform.job_options import NOGPU
-
-    nogpu = NOGPU._replace(help="Build the image for CPUs, where the settings tell the two apart.")
-    return {"the image": (image.ENGINE, nogpu, image.CLOUD_KEY, *image.BUILDING)}
-
-
-def _shell_sections() -> Sections:
-    from caliban.image import options as image
-    from caliban.platform.job_options import ENV, NOGPU
-    from caliban.platform.local.container_options import IMAGE_ID, LIMITS, MOUNT, RUN_ARGS
-
-    return {
-        "the image": (image.ENGINE, *image.ENVIRONMENT, IMAGE_ID),
-        "the container": (NOGPU, ENV, *LIMITS, image.CLOUD_KEY, MOUNT, RUN_ARGS),
-    }
-
-
 def _cluster(name: str, summary: str, *own: Option, operands: str = "") -> Command:
-    def where() -> Sections:
-        from caliban.image.options import CLOUD_KEY
-        from caliban.platform.google import options as google
-        from caliban.platform.kubernetes.options import CONTEXT, DASHBOARD_URL, NAMESPACE
-
-        gke = {"on GKE": (google.PROJECT_ID, CLOUD_KEY, google.CLUSTER_NAME, google.ZONE)}
-        anywhere = {"on any cluster": (CONTEXT, NAMESPACE, DASHBOARD_URL)}
-        return {**gke, **anywhere} if name.startswith(("job", "pod")) else {**gke}
-
+    where = partial(sections.of_cluster, only_gke=not name.startswith(("job", "pod")))
     theirs = "project_id cloud_key cluster_name zone dry_run release_channel single_zone"
     return Command(
         f"cluster {name}", summary, operands, (*own, JSON, PROFILE), theirs, where, "cluster"
     )
-
-
-def _metric_sections(ranks: bool = True) -> Sections:
-    from caliban.launch.options import MAXIMIZE, METRIC_PATTERN, MINIMIZE
-
-    return {"metrics": (MINIMIZE, MAXIMIZE, METRIC_PATTERN) if ranks else (METRIC_PATTERN,)}
 
 
 def _picture(typed: str) -> str:
@@ -157,7 +92,7 @@ COMMANDS = {
             (DRY_RUN, JSON, PROFILE),
             "nogpu cloud_key extras no_cache dir experiment_config dry_run xgroup image_id "
             "docker_run_args",
-            launch_sections,
+            sections.of_launch,
         ),
         Command(
             "status",
@@ -227,7 +162,7 @@ COMMANDS = {
                 STOP_ON_EXIT,
             ),
             "xgroup dry_run all_jobs project_id cloud_key",
-            _resubmit_sections,
+            sections.of_resubmit,
         ),
         Command(
             "resume",
@@ -259,14 +194,14 @@ COMMANDS = {
                 Option("csv", "Print CSV."),
                 JSON,
             ),
-            more_options=_metric_sections,
+            more_options=sections.of_metrics,
         ),
         Command(
             "metrics",
             "Show a job's metrics; with --json, every point.",
             "JOB",
             (JSON, Option("sources", "With --json, say where each point is from.")),
-            more_options=partial(_metric_sections, ranks=False),
+            more_options=partial(sections.of_metrics, ranks=False),
         ),
         Command(
             "plot",
@@ -277,7 +212,7 @@ COMMANDS = {
                 Option("log", "Use a logarithmic scale."),
                 Option("output", "Write this picture.", _picture, "FILE.png|FILE.svg", short="-o"),
             ),
-            more_options=_metric_sections,
+            more_options=sections.of_metrics,
         ),
         Command(
             "diff", "Compare two jobs: parameters, metrics, code and packages.", "JOB JOB", (JSON,)
@@ -301,7 +236,7 @@ COMMANDS = {
             "MODULE",
             (Option("dry_run", "Print the Dockerfile, and build nothing."), JSON, PROFILE),
             f"{_IMAGE_FLAGS} dir",
-            _build_sections,
+            sections.of_build,
         ),
         Command(
             "shell",
@@ -315,7 +250,7 @@ COMMANDS = {
                 PROFILE,
             ),
             f"{_IMAGE_FLAGS} image_id docker_run_args shell bare",
-            _shell_sections,
+            sections.of_shell,
         ),
         Command(
             "notebook",
@@ -329,7 +264,7 @@ COMMANDS = {
                 PROFILE,
             ),
             f"{_IMAGE_FLAGS} docker_run_args port jupyter_version lab bare",
-            _shell_sections,
+            sections.of_shell,
         ),
         Command(
             "cloud",
@@ -337,7 +272,7 @@ COMMANDS = {
             "MODULE [-- ARGS]",
             (DRY_RUN, JSON, PROFILE),
             f"{_SUBMIT_FLAGS} no_cache region machine_type",
-            partial(launch_sections, "vertex", "caip"),
+            partial(sections.of_launch, "vertex", "caip"),
             "submit",
         ),
         Command(
@@ -347,7 +282,7 @@ COMMANDS = {
             (DRY_RUN, JSON, PROFILE),
             f"{_SUBMIT_FLAGS} cluster_name min_cpu min_mem tpu_driver nonpreemptible "
             "nonpreemptible_tpu export",
-            partial(launch_sections, "gke"),
+            partial(sections.of_launch, "gke"),
             "submit",
         ),
         _cluster(

@@ -4,13 +4,14 @@ import re
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from caliban.cli import phrases, terminal
 from caliban.cli.json_output import print_list
 from caliban.launch.launches import Launch, Launches
 from caliban.launch.reconcile import Findings
+from caliban.results import parameters
 from caliban.states import JobStatus
 from caliban.store import queries
 from caliban.store.records import JobRecord, Selection
@@ -80,26 +81,19 @@ def jobs_table(
     by_group = defaultdict(list)
     for job in (*jobs, *peers):
         by_group[job.xgroup].append(job)
-    varying = {name: _varying(members) for name, members in by_group.items()}
+    varying = {name: parameters.varying(members) for name, members in by_group.items()}
     if len(by_group) == 1:
         middle = varying[jobs[0].xgroup]
-        cells = [[_values(job).get(name, "-") for name in middle] for job in jobs]
+        cells = [[parameters.cell(job, name) for name in middle] for job in jobs]
     else:
         middle = ["GROUP", "PARAMETERS"]
-        cells = [[job.xgroup, label(job, varying[job.xgroup])] for job in jobs]
+        cells = [[job.xgroup, parameters.label(job, varying[job.xgroup])] for job in jobs]
     notes = [_note(job, findings) for job in jobs]
     rows = [
         [job.id, job.status, elapsed(job), *own, *[note] * any(notes)]
         for job, own, note in zip(jobs, cells, notes, strict=True)
     ]
     return table(["JOB", "STATE", "TIME", *middle, *["NOTE"] * any(notes)], rows, whole=(0, 1, 2))
-
-
-def label(job: JobRecord, names: Iterable[str] | None = None) -> str:
-    """The job's parameters, as `lr=0.1 seed=2`."""
-    values = _values(job)
-    wanted = job.params if names is None else names
-    return " ".join(f"{name}={values[name]}" for name in wanted if name in values)
 
 
 def culprit(job: JobRecord) -> str | None:
@@ -113,23 +107,6 @@ def elapsed(job: JobRecord) -> str:
         return "-"
     end = job.ended.timestamp() if job.ended else time.time()
     return phrases.duration(end - job.started.timestamp())
-
-
-def _values(job: JobRecord) -> dict[str, str]:
-    values = {name: job.spelling.get(name) or _spell(value) for name, value in job.params.items()}
-    return {**values, "ARGS": phrases.shell(job.script_args)} if job.script_args else values
-
-
-def _spell(value: object) -> str:
-    if value is None or isinstance(value, bool):
-        return "null" if value is None else str(value).lower()
-    return str(value) or '""'
-
-
-def _varying(jobs: Sequence[JobRecord]) -> list[str]:
-    rows = list(map(_values, jobs))
-    names = dict.fromkeys(name for row in rows for name in row)
-    return [name for name in names if len({row.get(name) for row in rows}) > 1]
 
 
 def _note(job: JobRecord, findings: Findings) -> str:

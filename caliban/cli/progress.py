@@ -10,6 +10,7 @@ from caliban.cli.log_stream import LogStream, fresh_log
 from caliban.errors import HistoryOffline
 from caliban.launch import log_view
 from caliban.launch.watch import Progress, Watch
+from caliban.results import parameters
 from caliban.store import queries
 from caliban.store.records import JobRecord, Selection
 
@@ -121,7 +122,7 @@ class Display:
             self.say("More jobs are failing. They are counted, and no longer listed.")
 
     def _describe_failure(self, job: JobRecord) -> str:
-        label = job_views.label(job)
+        label = parameters.label(job)
         again = " Trying again." if job.superseded else ""
         outcome = "failed" if job.status == "FAILED" else "was lost"
         lines = [f"Job {job.id}{label and f' ({label})'} {outcome}: {job.message}{again}"]

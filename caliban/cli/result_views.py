@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from caliban.cli import phrases, terminal
 from caliban.cli.tables import table as layout
 from caliban.launch.readings import Shortfall
-from caliban.results import insight
-from caliban.results.table import Mean, Table, Trial, spelling
+from caliban.results import insight, parameters
+from caliban.results.table import Mean, Table, Trial
 from caliban.store.metrics import Result
 
 _MOST_METRICS = 12
@@ -21,17 +21,13 @@ def number(value: float | None) -> str:
     return f"{value:.0f}" if 1e5 <= abs(value) < 1e9 else f"{value:.5g}"
 
 
-def label(table: Table, job: Result) -> str:
-    return " ".join(f"{name}={spelling(job, name)}" for name in table.params if spelling(job, name))
-
-
 def jobs(table: Table, shown: Sequence[Result], names: Sequence[str] = ()) -> str:
     names = names or table.metrics[:_MOST_METRICS]
     rows = [
         [
             job.id,
             job.status,
-            *(spelling(job, name) or "-" for name in table.params),
+            *(parameters.cell(job, name) for name in table.params),
             *(number(table.value(job, name)) for name in names),
         ]
         for job in shown
@@ -50,18 +46,15 @@ def means(table: Table, shown: Sequence[Mean], over: Sequence[str], names: Seque
             for value, std in spreads
         )
         rows.append(
-            [mean.n, mean.failed, *(spelling(mean.example, name) or "-" for name in params), *cells]
+            [mean.n, mean.failed, *(parameters.cell(mean.example, name) for name in params), *cells]
         )
     return _layout(["N", "FAILED", *params], names, rows, whole=2)
 
 
 def ranking(table: Table) -> str:
     if not table.objective:
-        return (
-            "Rank them with --minimize or --maximize."
-            if table.metrics
-            else "No metrics were found."
-        )
+        advice = "Rank them with --minimize or --maximize."
+        return advice if table.metrics else "No metrics were found."
     metric, maximize = table.objective
     which = "best" if table.best else "last"
     return terminal.printable(
@@ -75,7 +68,7 @@ def best_so_far(table: Table) -> str | None:
     jobs = trials[0].jobs
     mean = f" (the mean of its trial's {len(jobs)})" * (len(jobs) > 1)
     score = f"{table.objective.metric} {_score(table, trials[0])}{mean}"
-    parts = (f"Best so far: job {jobs[0].id}", score, label(table, jobs[0]))
+    parts = (f"Best so far: job {jobs[0].id}", score, parameters.label(jobs[0], table.params))
     return terminal.printable(", ".join(filter(None, parts)))
 
 

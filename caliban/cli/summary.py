@@ -58,10 +58,8 @@ def print_ending(watch: Watch, progress: Progress) -> None:
     lines["Details"] = f"caliban show {job.id}"
     if progress.stuck:
         lines["Go on"] = f"caliban resume{flag}"
-    if (
-        flag
-        and sum(progress.counts.get(status, 0) for status in UNSUCCESSFUL) > progress.stopped_early
-    ):
+    unsuccessful = sum(progress.counts.get(status, 0) for status in UNSUCCESSFUL)
+    if flag and unsuccessful > progress.stopped_early:
         is_gone = not os.path.isdir(launch.container_spec.get("project", "/"))
         lines["Run again"] = f"caliban resubmit{flag}{' --same_code' * is_gone}"
     title = f"{terminal.printable(job.xgroup)}: " if flag else ""

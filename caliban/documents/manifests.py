@@ -27,8 +27,5 @@ def _typed(value: Any) -> Any:
     # As kubectl reads them: 0644 is octal, and `no` is false. Dates stay text.
     tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, value, (True, False))
     is_plain = tag.rpartition(":")[2] in ("int", "float", "bool", "null") and ":" not in value
-    return (
-        yaml.safe_load(value)
-        if is_plain and value.lower().lstrip("+-") not in (".inf", ".nan")
-        else str(value)
-    )
+    is_finite = value.lower().lstrip("+-") not in (".inf", ".nan")
+    return yaml.safe_load(value) if is_plain and is_finite else str(value)

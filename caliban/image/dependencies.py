@@ -87,11 +87,8 @@ def _project(sources: Sources, extras: list[str], mode: str, wanted: bool) -> It
     is_package = wanted or has_setup or is_dynamic or "build-system" in pyproject
     if _poetry(pyproject).get("package-mode") is False:
         is_package = False
-        if (
-            not project
-            and _poetry(pyproject).get("dependencies")
-            and not sources.text("requirements.txt")
-        ):
+        needs_poetry = not project and _poetry(pyproject).get("dependencies")
+        if needs_poetry and not sources.text("requirements.txt"):
             raise UsageError(
                 "Only Poetry can read these dependencies. Run: poetry export -o requirements.txt"
             )
@@ -135,9 +132,8 @@ def _project_table(pyproject: dict[str, Any]) -> dict[str, Any]:
 
 def _poetry(pyproject: dict[str, Any]) -> dict[str, Any]:
     tools = pyproject.get("tool")
-    return (
-        table if isinstance(tools, dict) and isinstance(table := tools.get("poetry"), dict) else {}
-    )
+    table = tools.get("poetry") if isinstance(tools, dict) else None
+    return table if isinstance(table, dict) else {}
 
 
 def _locked(sources: Sources, lock: dict[str, Any], extras: Sequence[str]) -> Step:

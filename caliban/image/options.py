@@ -8,27 +8,18 @@ from typing import Any
 from caliban import options
 from caliban.errors import UsageError
 from caliban.image.engine import ENGINES
-from caliban.options import Option, Options
+from caliban.options import Option, Options, matching
 
 _DLVM = re.compile(r"dlvm:(pytorch|tf2?)-(cpu|gpu)(?:-([0-9]+)\.([0-9]+))?")
+_PREFIX = r"[A-Za-z0-9][\w.-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*/?"
 
-
-def image_name(typed: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9{][\w{}.:/@-]*", typed, re.ASCII):
-        raise ValueError("expected the name of an image, such as python:3.12-slim")
-    return typed
+image_name = matching(r"[A-Za-z0-9{][\w{}.:/@-]*", "the name of an image, such as python:3.12-slim")
+_extra = matching(r"[A-Za-z0-9][\w.-]*", "the name of one extra; repeat the flag for more")
+_prefix = matching(_PREFIX, "a lower-case prefix with no https://, such as ghcr.io/my-lab")
 
 
 def _registry(typed: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*/?", typed, re.ASCII):
-        raise ValueError("expected a lower-case prefix with no https://, such as ghcr.io/my-lab")
-    return typed.rstrip("/")
-
-
-def _extra(typed: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", typed, re.ASCII):
-        raise ValueError("expected the name of one extra; repeat the flag for more")
-    return typed
+    return _prefix(typed).rstrip("/")
 
 
 def _base_image(value: Any) -> str:

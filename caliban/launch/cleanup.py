@@ -64,11 +64,8 @@ def collect(launches: Launches, dry_run: bool) -> Garbage:
     history = launches.history
     with history.read() as connection:
         unused = deletion.unused_container_specs(connection, home.user())
-        specs = [
-            r.container_spec
-            for r in queries.launch_records(connection, None)
-            if r.user == home.user()
-        ]
+        records = queries.launch_records(connection, None)
+    specs = [record.container_spec for record in records if record.user == home.user()]
     work_dirs = {None, *(spec.get("work_dir") for spec in (*specs, *unused.values()))}
     vaults = (layout.vault(history.token, work_dir) for work_dir in work_dirs)
     by_folder = {vault.root.resolve(): vault for vault in vaults if vault.root.exists()}

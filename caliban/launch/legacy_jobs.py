@@ -30,28 +30,21 @@ def as_launch(job: JobRecord, container_spec: Mapping[str, Any]) -> LaunchRecord
         **_hardware(job.spec),
     }
     flags = {name: value for name, value in recorded.items() if value}
-    declared = [
-        *SWEEP,
-        *RUNNING,
-        *FOLLOWING,
-        *(o for kind in registry.working().values() for o in kind.options),
-    ]
-    given = settings.gather(declared, flags, Path(project))
-    options = {o.name: given[o.name] for o in (*RUNNING, *registry.load(job.platform).options)}
-    spec = {"project": project, "module": module or script, "sweep_file": None}
+    of_backends = (option for kind in registry.working().values() for option in kind.options)
+    given = settings.gather([*SWEEP, *RUNNING, *FOLLOWING, *of_backends], flags, Path(project))
     return LaunchRecord(
-        0,
-        "",
-        job.xgroup_id,
-        job.user,
-        "",
-        "",
-        job.platform,
-        None,
-        options,
-        job.created,
-        job.xgroup,
-        spec,
+        id=0,
+        token="",
+        xgroup_id=job.xgroup_id,
+        xgroup=job.xgroup,
+        user=job.user,
+        host="",
+        home="",
+        platform=job.platform,
+        parallel=None,
+        options={o.name: given[o.name] for o in (*RUNNING, *registry.load(job.platform).options)},
+        created=job.created,
+        container_spec={"project": project, "module": module or script, "sweep_file": None},
     )
 
 

@@ -98,13 +98,12 @@ def _absent(job: LiveJob, now: datetime) -> Change | None:
 
 
 def _values(job: LiveJob, seen: Observation, now: datetime) -> dict[str, Any]:
+    # A restart is the same job, which started when it first did.
+    started = None if seen.restarts and job.status is JobStatus.RUNNING else seen.started
     known = {
         "exit_code": seen.exit_code,
         "url": seen.url,
-        # A restart is the same job, which started when it first did.
-        "started": None
-        if seen.restarts and job.status is JobStatus.RUNNING
-        else seen.started and datetime.fromtimestamp(seen.started),
+        "started": started and datetime.fromtimestamp(started),
         "ended": seen.ended and datetime.fromtimestamp(seen.ended),
         "restarts": seen.restarts if seen.restarts > job.restarts else None,
         "details": {**job.details, **seen.details} if seen.details else None,

@@ -79,11 +79,8 @@ def plan_sweep(
     """The plan for `run`, in the working folder. `flags` are the options that were typed."""
     project, config_file = Path.cwd(), given["experiment_config"]
     program = find_program(project, module)
-    seed = (
-        int.from_bytes(os.urandom(3), "big")
-        if given["search_seed"] is None
-        else given["search_seed"]
-    )
+    if (seed := given["search_seed"]) is None:
+        seed = int.from_bytes(os.urandom(3), "big")
     grids = config.read_grids(config_file, given["sweep"])
     points = Sweep(grids, given["arg_style"], script_args, given["trials"], seed)
     given = {**given, "dir": [survey.relative(project, path) or path for path in given["dir"]]}

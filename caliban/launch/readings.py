@@ -22,6 +22,7 @@ from caliban.store.records import JobRecord, Selection
 
 _JOBS_AT_ONCE = 500
 _POINTS_AT_ONCE = 200_000
+_CLOCK_SKEW = 60  # Seconds, between this machine and a file server.
 _FINAL = ".final"  # Among the copies of a job's metric files, once it has ended.
 
 
@@ -63,6 +64,7 @@ class _Refresher:
         self._unsaved: list[Advance] = []
         self._unsaved_points = 0
         self.shortfall = Shortfall()
+        self._unreachable = self.shortfall.problems
 
     def read(self, ids: Sequence[int]) -> None:
         if time.monotonic() > self._deadline:
@@ -112,35 +114,25 @@ class _Refresher:
 
     def _gather(self, launch: Launch, job: JobRecord) -> tuple[dict[str, Path], bool]:
         """The job's metric files, with its log made current; and whether both are final."""
+        if not launch.has_files_here and (not self._ask or launch.platform in self._unreachable):
+            return {}, False
         is_over = job.status.is_terminal()
-        # An automatic retry has taken its folder over.
-        has_folder = not (job.superseded and self._was_retried(job))
+        has_folder = not (job.superseded and self._was_retried(job))  # A retry takes it over.
         try:
-            if not launch.has_files_here and (
-                not self._ask or launch.platform in self.shortfall.problems
-            ):
-                return {}, False
             logs.refresh(launch, job)
-            if launch.has_files_here:
-                since = (
-                    launch.record.created.timestamp() - 60 if launch.record else 0
-                )  # Not its code.
-                return reading.find_files(
-                    launch.output_dir(job), since
-                ) if has_folder else {}, is_over
-            copies = launch.job_folder(job.number) / "metric-files"
-            if has_folder and job.started and not (copies / _FINAL).exists():
-                files.remove_tree(copies)
-                copies.mkdir(parents=True, exist_ok=True)
-                launch.backend.fetch_matching(launch.ref(job), copies, list(reading.FILES))
-                if is_over:
-                    (copies / _FINAL).touch()
-            return reading.find_files(copies), is_over and logs.is_whole(launch, job)
+            if not launch.has_files_here:
+                copies = launch.job_folder(job.number) / "metric-files"
+                if has_folder and job.started:
+                    _copy_metric_files(launch, job, copies)
+                return reading.find_files(copies), is_over and logs.is_whole(launch, job)
         except HistoryError:
             raise
         except CalibanError as error:
-            self.shortfall.problems[launch.platform] = str(error)
+            self._unreachable[launch.platform] = str(error)
             return {}, False
+        assert launch.record
+        since = launch.record.created.timestamp() - _CLOCK_SKEW  # Older files are its code.
+        return reading.find_files(launch.output_dir(job), since) if has_folder else {}, is_over
 
     def _was_retried(self, job: JobRecord) -> bool:
         with self._launches.history.read() as connection:
@@ -152,3 +144,12 @@ class _Refresher:
             with self._launches.history.write() as connection:
                 metrics.save(connection, self._unsaved)
             self._unsaved, self._unsaved_points = [], 0
+
+
+def _copy_metric_files(launch: Launch, job: JobRecord, copies: Path) -> None:
+    if not (copies / _FINAL).exists():
+        files.remove_tree(copies)
+        copies.mkdir(parents=True, exist_ok=True)
+        launch.backend.fetch_matching(launch.ref(job), copies, list(reading.FILES))
+        if job.status.is_terminal():
+            (copies / _FINAL).touch()

@@ -32,9 +32,9 @@ def choose(launches: Launches, selection: Selection, all_jobs: bool) -> dict[int
         for job in queries.job_records(connection, selection):
             newest = queries.newest_attempt(connection, job.id)
             if not queries.any_job(connection, Selection(ids=[newest], statuses=FINAL)):
-                which = f"Job {newest}" + f", the newest attempt at job {job.id}," * (
-                    newest != job.id
-                )
+                which = f"Job {newest}"
+                if newest != job.id:
+                    which += f", the newest attempt at job {job.id},"
                 raise UsageError(f"{which} has not ended. Wait for it or stop it first.")
             chosen[newest] = job
         return chosen

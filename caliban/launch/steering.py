@@ -5,13 +5,13 @@ import time
 from array import array
 from collections.abc import Sequence
 from importlib import import_module
-from itertools import accumulate
 
 from caliban import home
 from caliban.launch import readings
 from caliban.launch.launches import Launch, Launches
 from caliban.metrics.early_stop import RULES
 from caliban.metrics.objective import Objective
+from caliban.metrics.summary import Summary
 from caliban.options import Options
 from caliban.platform.api import Task
 from caliban.snapshot.program import Program
@@ -55,7 +55,7 @@ class Steering:
         self._launches, self._launch, self._record = launches, launch, launch.record
         self._history, self._objective = launches.history, objective
         self._own = Selection(launches=[launch.record.id]).newest()
-        self._records: dict[int, tuple[list[object], int, array[float]]] = {}
+        self._records: dict[int, tuple[Summary, int, array[float]]] = {}
         self._has_seen_metric = False
         self._look_at = 0.0
 
@@ -138,17 +138,16 @@ class Steering:
     def _record_of(self, connection: Connection, job: Result) -> Sequence[float]:
         """Only chunks that are new are read."""
         name = self._objective.metric
-        if not (summary := (job.summaries or {}).get(name)):
+        if not (summary := job.summary(name)):
             return ()
-        known, taken, record = self._records.get(job.id) or ([None], 0, array("d"))
-        if known != summary:
-            if known[0] != summary[0] or summary[0] != "output":  # A file may have been rewritten.
-                taken, record = 0, array("d")
-            for chunk in metrics.chunks(connection, job.id, name, summary[0], skip=taken):
-                badness = map(self._objective.badness, chunk.points.values)
-                record.extend(
-                    list(accumulate(badness, min, initial=record[-1] if record else math.inf))[1:]
-                )
-                taken += 1
-            self._records[job.id] = (summary, taken, record)
+        known, taken, record = self._records.get(job.id) or (None, 0, array("d"))
+        if known and known.encode() == summary.encode():  # As stored, where NaN equals NaN.
+            return record
+        if not (known and known.kind == summary.kind == "output"):  # A file may be rewritten.
+            taken, record = 0, array("d")
+        for chunk in metrics.chunks(connection, job.id, name, summary.kind, skip=taken):
+            for value in chunk.points.values:
+                record.append(min(self._objective.badness(value), *record[-1:], math.inf))
+            taken += 1
+        self._records[job.id] = (summary, taken, record)
         return record

@@ -16,11 +16,8 @@ _RUNG_FACTOR = 3
 
 def _median(own: Record, others: Sequence[Record]) -> str | None:
     peers = _at(len(own), others)
-    if (
-        len(own) >= _FIRST_REPORT
-        and len(peers) >= _FEWEST_PEERS
-        and own[-1] > statistics.median(peers)
-    ):
+    can_tell = len(own) >= _FIRST_REPORT and len(peers) >= _FEWEST_PEERS
+    if can_tell and own[-1] > statistics.median(peers):
         return f"worse than the median of {len(peers)} other jobs at report {len(own)}"
     return None
 

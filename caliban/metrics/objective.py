@@ -1,14 +1,13 @@
 """What makes one job better than another."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
 from caliban.errors import UsageError, suggest
 from caliban.metrics import vocabulary
+from caliban.metrics.summary import Summaries, Summary
 from caliban.options import Options
-
-Summaries = Mapping[str, Sequence[Any]]  # By name; each a `Summary`, as JSON holds it.
 
 
 class Objective(NamedTuple):
@@ -30,9 +29,9 @@ class Objective(NamedTuple):
 
     def value(self, summaries: Summaries | None, best: bool = False) -> float | None:
         """Its last value, or its best. None if there is no finite one."""
-        if not (summary := (summaries or {}).get(self.metric)):
+        if not (summary := Summary.find(summaries, self.metric)):
             return None
-        number = float(summary[3 + self.maximize if best else 2])
+        number = summary.best(self.maximize) if best else summary.last
         return number if math.isfinite(number) else None
 
     def badness(self, value: float | None) -> float:

@@ -87,18 +87,10 @@ class Parser:
         named = [
             slice(*span) for name in shape.names for span in name if b"0" in outline[slice(*span)]
         ]
-        mark = (
-            "traceback"
-            if outline.startswith(b"Traceback (most")
-            else "dump" * (shape.in_dump == "starts")
-        )
-        plan = _Plan(
-            shape,
-            fields,
-            shape.epoch and slice(*shape.epoch),
-            itemgetter(*named) if named else None,
-            mark,
-        )
+        is_traceback = outline.startswith(b"Traceback (most")
+        mark = "traceback" if is_traceback else "dump" if shape.in_dump == "starts" else ""
+        epoch, digits = shape.epoch and slice(*shape.epoch), itemgetter(*named) if named else None
+        plan = _Plan(shape, fields, epoch, digits, mark)
         self._plans[outline] = plan
         return plan
 

@@ -3,7 +3,9 @@
 import fnmatch
 import math
 import os
+import stat
 import zlib
+from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
@@ -12,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from caliban.metrics import output, tables, tensorboard
 from caliban.metrics.points import Batch, Points, finite_values
+from caliban.metrics.summary import Summary
 
 # Where two kinds of source give one name, the earlier here wins.
 KINDS = ("tensorboard", "csv", "jsonl", "pattern", "output")
@@ -19,15 +22,8 @@ FILES = {"*tfevents*": "tensorboard", "metrics.csv": "csv", "metrics.jsonl": "js
 LOG = "log"
 MOST_NAMES = 2000  # Of one kind, for one job.
 _PIECE = 2**20
+_NOTHING_YET = (0, "NaN", "NaN", "NaN")
 _SPLITS = ("train", "training", "validation", "valid", "val", "eval", "test")
-
-
-class Summary(NamedTuple):
-    kind: str
-    size: int
-    last: float
-    low: float  # Of the finite values; NaN if there are none.
-    high: float
 
 
 class Chunk(NamedTuple):
@@ -75,7 +71,7 @@ class Reading:
     def summaries(self) -> dict[str, Summary]:
         series = self.state["series"]
         return {
-            name: Summary(kind, *_numbers(values))
+            name: Summary.decode([kind, *values])
             for kind in reversed(KINDS)
             for name, values in series.get(kind, {}).items()
         }
@@ -88,16 +84,13 @@ class Reading:
             name = name.replace("\0", "")[:200]
             if name not in known and len(known) >= MOST_NAMES:
                 continue
-            size, _, *extremes = _numbers(known.get(name, (0, "nan", "nan", "nan")))
+            before = Summary.decode([kind, *known.get(name, _NOTHING_YET)])
             if not math.isfinite(sum(steps)):
-                steps = Points.of(
-                    s if math.isfinite(s) else size + i for i, s in enumerate(steps)
-                ).steps
-            finite = finite_values(values + Points.of((), extremes).values) or [math.nan]
-            known[name] = [
-                size + len(values),
-                *map(as_json, (values[-1], min(finite), max(finite))),
-            ]
+                positions = enumerate(steps, before.size)
+                steps = array("d", (step if math.isfinite(step) else n for n, step in positions))
+            finite = finite_values(values + array("d", (before.low, before.high))) or [math.nan]
+            after = Summary(kind, before.size + len(values), values[-1], min(finite), max(finite))
+            known[name] = after.encode()[1:]
             self.chunks.append(Chunk(name, kind, source, batch.restart, Points(steps, values)))
 
     def _forget(self, *kinds: str) -> None:
@@ -115,12 +108,6 @@ class Reading:
         return False
 
 
-def as_json(number: float) -> float | str:
-    if math.isfinite(number):
-        return number
-    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
-
-
 def kind_of(path: str) -> str | None:
     name = os.path.basename(path)
     return next(
@@ -134,20 +121,13 @@ def find_files(folder: Path, since: float = 0) -> dict[str, Path]:
     for parent, _, names in os.walk(folder):
         for path in (Path(parent, name) for name in names if kind_of(name)):
             with suppress(FileNotFoundError):
-                if (
-                    path.is_file()
-                    and not path.is_symlink()
-                    and (written := path.stat().st_mtime) >= since
-                ):
-                    found.append((written, path))
+                status = path.lstat()
+                if stat.S_ISREG(status.st_mode) and status.st_mtime >= since:
+                    found.append((status.st_mtime, path))
     return {
         os.fsencode(path.relative_to(folder)).decode(errors="replace"): path
         for _, path in sorted(found)
     }
-
-
-def _numbers(stored: Any) -> tuple[int, float, float, float]:
-    return stored[0], float(stored[1]), float(stored[2]), float(stored[3])
 
 
 def _read(

@@ -38,6 +38,8 @@ GPU_SPEC = Option(
     "gpu_spec", "GPUs for each job, by type.", parse_spec, "2xT4", rivals=("gpus", "nogpu")
 )
 TPU_SPEC = Option("tpu_spec", "TPUs for each job, by type.", parse_spec, "4xV5E")
+# What a job asks of any machine that is not this one.
+RESOURCES = (job_options.GPUS, job_options.NOGPU, job_options.CPUS, job_options.MEMORY, GPU_SPEC)
 
 
 def gpus(given: Options) -> Accelerators | None:

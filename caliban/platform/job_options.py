@@ -1,6 +1,5 @@
 """Options that mean the same on every platform that declares them."""
 
-import re
 from collections.abc import Mapping
 
 from caliban import options
@@ -8,12 +7,9 @@ from caliban.errors import UsageError
 from caliban.options import Option, Options
 from caliban.states import DEFAULT_GRACE
 
-
-def _variable(typed: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][\w.-]*(=[^\0]*)?", typed, re.ASCII):
-        raise ValueError("expected NAME=VALUE, or NAME alone to pass this shell's value")
-    return typed
-
+_variable = options.matching(
+    r"[A-Za-z_][\w.-]*(=[^\0]*)?", "NAME=VALUE, or NAME alone to pass this shell's value"
+)
 
 ENV = Option(
     "env",

@@ -23,6 +23,10 @@ def names() -> list[str]:
     return list({**_BUILT_IN, **_plug_ins()})
 
 
+def is_for_users(name: str) -> bool:
+    return name != "test"
+
+
 @cache
 def load(platform: str) -> type[Backend]:
     """The backend's class. Raises UsageError if there is none, CalibanError if it is broken."""

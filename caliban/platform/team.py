@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from caliban import options
 from caliban.errors import UsageError
 from caliban.options import Option, Options
+from caliban.platform.api import Backend
 from caliban.snapshot.program import PYTHON, Program
 
 TORCH, TENSORFLOW = "torch", "tensorflow"
@@ -155,6 +157,22 @@ class Team(NamedTuple):
         config = f'{{"cluster": {json.dumps(cluster)}, "task": {{"type": "$role", "index": $n}}}}'
         escaped = config.replace('"', '\\"')
         return f'case $i in {cases}esac; export TF_CONFIG="{escaped}"'
+
+
+class TeamBackend(Backend):
+    """A backend that declares `OPTIONS`."""
+
+    def replicas(self) -> list[str]:
+        return list(map(str, self._team.replicas())) if self._team else []
+
+    @cached_property
+    def _team(self) -> Team | None:
+        team = Team.of(self.context.options, self.context.flags)
+        return team and self._settle_team(team)
+
+    def _settle_team(self, team: Team) -> Team:
+        """The team as this platform runs it. Raises UsageError for what it cannot honour."""
+        return team
 
 
 def refuse(what: str, where: str, alternative: str) -> UsageError:

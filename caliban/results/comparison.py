@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from caliban.documents.numbers import as_json
 from caliban.launch.launches import Launch, Launches
-from caliban.metrics.reading import as_json
 from caliban.results.table import Table
 from caliban.snapshot.vault import Vault
 from caliban.store.records import JobRecord, Selection

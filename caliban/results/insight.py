@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from caliban.results.parameters import ARGS
 from caliban.results.table import Table, Trial
 
 _FEWEST_JOBS = 8
@@ -35,7 +36,7 @@ def importance(table: Table) -> dict[str, float]:
     shares = {
         name: _explained(ranks, [job.params.get(name) for job in jobs])
         for name in table.params
-        if name != "ARGS"
+        if name != ARGS
     }
     return dict(sorted(shares.items(), key=lambda item: -item[1]))
 

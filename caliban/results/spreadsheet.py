@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
+_FORMULA = re.compile(r"[\t\r]|\s*[-=+@]")  # What a spreadsheet would run.
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
@@ -13,10 +14,5 @@ def write(out: TextIO, rows: Iterable[Sequence[object]]) -> None:
 
 
 def _cell(value: object) -> object:
-    if (
-        isinstance(value, str)
-        and re.match(r"[\t\r]|\s*[-=+@]", value)
-        and not _NUMBER.fullmatch(value)
-    ):
-        return f"'{value}"  # A spreadsheet would run it as a formula.
-    return value
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value

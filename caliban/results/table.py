@@ -6,13 +6,14 @@ import operator
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from caliban.errors import UsageError
 from caliban.launch.launches import Launches
 from caliban.metrics import vocabulary
 from caliban.metrics.objective import Objective, require
+from caliban.results.parameters import spelling, varying
 from caliban.states import JobStatus
 from caliban.store import metrics, queries
 from caliban.store.metrics import Result
@@ -90,18 +91,15 @@ class Table:
 
     def value(self, job: Result, name: str) -> float | None:
         """With `best`, that of a metric whose better direction is known."""
-        if not (summary := (job.summaries or {}).get(name)):
+        if not (summary := job.summary(name)):
             return None
-        if self.best:
-            is_ranked = self.objective and self.objective.metric == name
-            maximize = (
-                self.objective.maximize
-                if self.objective and is_ranked
-                else vocabulary.higher_is_better(name)
-            )
-            if maximize is not None:
-                return float(summary[3 + maximize])
-        return float(summary[2])
+        maximize = self._higher_is_better(name) if self.best else None
+        return summary.last if maximize is None else summary.best(maximize)
+
+    def _higher_is_better(self, name: str) -> bool | None:
+        if self.objective and self.objective.metric == name:
+            return self.objective.maximize
+        return vocabulary.higher_is_better(name)
 
     def values(self, job: Result) -> dict[str, float]:
         found = ((name, self.value(job, name)) for name in job.summaries or ())
@@ -114,20 +112,16 @@ class Table:
 
     def ranked(self) -> list[Result]:
         """Those that have a place in the ranking."""
-        return [
-            j
-            for j in self.jobs
-            if self.objective and j.status not in _FAILED and self.badness(j) < math.inf
-        ]
+        candidates = (job for job in self.jobs if self.objective and job.status not in _FAILED)
+        return [job for job in candidates if self.badness(job) < math.inf]
 
     def trials(self) -> list[Trial]:
         """Best first. In a search, the jobs that share a draw are one; otherwise each job is."""
         groups = defaultdict(list)
         for job in self.jobs:
             draw = [job.params.get(name) for name in self._drawn]
-            groups[
-                repr(draw) if self._drawn and self._drawn <= job.params.keys() else job.id
-            ].append(job)
+            was_drawn = self._drawn and self._drawn <= job.params.keys()
+            groups[repr(draw) if was_drawn else job.id].append(job)
         placed = {job.id for job in self.ranked()}
         found = [
             Trial(statistics.fmean(map(self.badness, jobs)), jobs)
@@ -194,26 +188,6 @@ class Table:
             return parts[2][0] not in "<>" and compare(spelling(job, name), typed)
 
         return holds
-
-
-def varying(jobs: Iterable[Result]) -> list[str]:
-    """The parameters that differ between the jobs. `ARGS` stands for what was typed after --."""
-    rows = [{**job.params, "ARGS": job.script_args} for job in jobs]
-    names = dict.fromkeys(name for row in rows for name in row)
-    return [
-        name for name in names if any(row.get(name, ...) != rows[0].get(name, ...) for row in rows)
-    ]
-
-
-def spelling(job: Result, name: str) -> str:
-    if name not in job.params:
-        return " ".join(job.script_args) if name == "ARGS" else ""
-    value = job.params[name]
-    return (
-        json.dumps(value)
-        if value is None or isinstance(value, bool)
-        else job.spelling.get(name, str(value))
-    )
 
 
 def _spread(values: Sequence[float]) -> Spread:

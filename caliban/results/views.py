@@ -5,14 +5,16 @@ from itertools import islice
 from typing import Any
 
 from caliban import files
+from caliban.documents.numbers import as_json
 from caliban.errors import CalibanError
 from caliban.launch import log_view, logs, readings
 from caliban.launch.launches import Launches
 from caliban.launch.reconcile import reconcile
 from caliban.metrics import vocabulary
-from caliban.metrics.reading import as_json
+from caliban.metrics.summary import Summary
 from caliban.results import insight
-from caliban.results.table import Table, spelling
+from caliban.results.parameters import spelling
+from caliban.results.table import Table
 from caliban.store import metrics, queries
 from caliban.store.records import Selection
 
@@ -59,12 +61,13 @@ class Views:
             }
             for job in table.jobs
         ]
+        summaries = (stored for job in table.jobs for stored in (job.summaries or {}).values())
         return {
             "params": table.params,
             "metrics": table.metrics,
             "objective": table.objective and table.objective._asdict(),
             "higher": list(filter(vocabulary.higher_is_better, table.metrics)),
-            "points": sum(s[1] for job in table.jobs for s in (job.summaries or {}).values()),
+            "points": sum(Summary.decode(stored).size for stored in summaries),
             "importance": list(insight.importance(table).items()),
             "jobs": jobs,
         }

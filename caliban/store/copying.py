@@ -124,9 +124,8 @@ class _Copier:
             if found is None:
                 # It continues its line, unless that has gone on here in another way.
                 is_newest = (jobs.c.id == row["retry_of"], ~jobs.c.superseded)
-                if not self._target.execute(
-                    update(jobs).where(*is_newest).values(superseded=True)
-                ).rowcount:
+                supersede = update(jobs).where(*is_newest).values(superseded=True)
+                if not self._target.execute(supersede).rowcount:
                     row["retry_of"] = None
                 self._target.execute(insert(jobs), row | {"superseded": False})
                 found = self._target.execute(

@@ -39,11 +39,9 @@ def locate(url: str | None = None) -> Path | URL | None:
 
 
 def name_of(engine: Engine) -> str:
-    return (
-        postgres.name(engine.url)
-        if postgres.is_named(engine.url)
-        else engine.url.database or "in memory"
-    )
+    if postgres.is_named(engine.url):
+        return postgres.name(engine.url)
+    return engine.url.database or "in memory"
 
 
 def open_engine(url: str | None = None, echo: bool = False) -> Engine:

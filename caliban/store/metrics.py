@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from caliban.metrics.points import Points
-from caliban.metrics.reading import Chunk, Reading, as_json
+from caliban.metrics.reading import Chunk, Reading
+from caliban.metrics.summary import Summaries, Summary
 from caliban.states import JobStatus
 from caliban.store import queries
 from caliban.store.records import Selection
@@ -38,7 +39,10 @@ class Result(NamedTuple):
     params: dict[str, Any]
     spelling: dict[str, str]
     script_args: list[str]
-    summaries: dict[str, list[Any]] | None  # Each is a `Summary`, as JSON holds it.
+    summaries: Summaries | None
+
+    def summary(self, name: str) -> Summary | None:
+        return Summary.find(self.summaries, name)
 
 
 def unread(connection: Connection, selection: Selection) -> list[int]:
@@ -68,11 +72,9 @@ def save(connection: Connection, advances: Sequence[Advance]) -> None:
             connection.execute(
                 delete(metric_chunks).where(metric_chunks.c.job_id == job_id, of_kinds)
             )
-    if new := [
-        {"job_id": advance.job_id, **_row(advance)} for advance in won if not advance.version
-    ]:
+    if new := [{"job_id": it.job_id, **_row(it)} for it in won if not it.version]:
         connection.execute(insert(readings), new)
-    if changed := [{"job": advance.job_id, **_row(advance)} for advance in won if advance.version]:
+    if changed := [{"job": it.job_id, **_row(it)} for it in won if it.version]:
         connection.execute(update(readings).where(readings.c.job_id == bindparam("job")), changed)
     chunks = [
         {**chunk._asdict(), "job_id": advance.job_id, "points": chunk.points.encode()}
@@ -85,14 +87,9 @@ def save(connection: Connection, advances: Sequence[Advance]) -> None:
 
 def results(connection: Connection, selection: Selection) -> list[Result]:
     own = (jobs.c[name] for name in Result._fields[:5])
+    arguments = (experiments.c.kwargs, experiments.c.spelling, experiments.c.args)
     query = (
-        select(
-            *own,
-            experiments.c.kwargs,
-            experiments.c.spelling,
-            experiments.c.args,
-            readings.c.summaries,
-        )
+        select(*own, *arguments, readings.c.summaries)
         .join_from(jobs, experiments)
         .outerjoin(readings)
         .where(*queries.conditions(selection))
@@ -114,16 +111,13 @@ def chunks(
 
 def curve(connection: Connection, job: Result, name: str) -> Points:
     whole = Points.of()
-    if summary := (job.summaries or {}).get(name):
-        for chunk in chunks(connection, job.id, name, summary[0]):
+    if summary := job.summary(name):
+        for chunk in chunks(connection, job.id, name, summary.kind):
             whole.extend(chunk.points)
     return whole
 
 
 def _row(advance: Advance) -> dict[str, Any]:
-    summaries = {
-        name: [kind, size, *map(as_json, numbers)]
-        for name, (kind, size, *numbers) in advance.reading.summaries().items()
-    }
+    summaries = {name: it.encode() for name, it in advance.reading.summaries().items()}
     stored = {"state": advance.reading.state, "summaries": summaries}
     return {"version": advance.version + 1, "is_complete": advance.is_complete, **stored}

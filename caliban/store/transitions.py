@@ -6,12 +6,18 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, case, func, insert, literal, select, update
 
-from caliban.states import DEFAULT_GRACE, FINAL, IN_FLIGHT, JobStatus, Reason, may_become
+from caliban.states import (
+    DEFAULT_GRACE,
+    FINAL,
+    IN_FLIGHT,
+    STOPPED_MESSAGE,
+    JobStatus,
+    Reason,
+    may_become,
+)
 from caliban.store import queries
 from caliban.store.records import LiveJob, Selection
 from caliban.store.tables import events, jobs, launches
-
-STOPPED_MESSAGE = "Stopped on request."
 
 _SET = update(jobs).where(jobs.c.id == bindparam("job"), jobs.c.status == bindparam("was"))
 _ADD_EVENT = insert(events)

@@ -2,6 +2,7 @@
 
 import math
 import random
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from caliban.documents.bare import Bare
@@ -53,14 +54,8 @@ class Distribution(NamedTuple):
 
 
 def _bound(item: Any) -> float:
-    try:
-        number = (
-            float(item)
-            if isinstance(item, Bare | int | float) and not isinstance(item, bool)
-            else math.nan
-        )
-    except (ValueError, OverflowError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise ValueError(f"a bound must be a finite number, and {item!r} is not")
-    return number
+    if isinstance(item, Bare | int | float) and not isinstance(item, bool):
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(number := float(item)):
+                return number
+    raise ValueError(f"a bound must be a finite number, and {item!r} is not")

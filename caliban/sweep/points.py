@@ -109,12 +109,10 @@ class Sweep:
 
     def _values(self) -> Iterator[tuple[str, Any]]:
         for axis in itertools.chain.from_iterable(self.grids):
-            for name, value in (
-                pair for row in axis.rows for pair in zip(axis.names, row, strict=True)
-            ):
-                yield from (
-                    (name, v) for v in (value.items if isinstance(value, Distribution) else [value])
-                )
+            for row in axis.rows:
+                for name, value in zip(axis.names, row, strict=True):
+                    for item in value.items if isinstance(value, Distribution) else [value]:
+                        yield name, item
 
     def _cell(self, name: str, value: Any) -> Cell:
         param = self.param(name, value)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from caliban.documents.bare import Bare
+from caliban.documents.numbers import as_json
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
@@ -40,8 +41,8 @@ def as_param(value: Any, numeric: bool) -> Any:
     """The value as strict JSON."""
     if isinstance(value, Bare):
         return as_number(value) if numeric else str(value)
-    if isinstance(value, float) and not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if isinstance(value, float):
+        return as_json(value)
     if isinstance(value, Several):
         return as_param(value.items, numeric)
     if isinstance(value, list):

@@ -24,9 +24,8 @@ def main(invocation: Invocation) -> int:
         print_object(found)
         return 0
     for section, title in _SECTIONS.items():
-        if rows := [
-            [name, *(_cell(v, section) for v in pair)] for name, pair in found[section].items()
-        ]:
+        pairs = found[section].items()
+        if rows := [[name, *(_cell(value, section) for value in pair)] for name, pair in pairs]:
             print(table([title, f"JOB {first.id}", f"JOB {second.id}"], rows), end="\n\n")
     for path, lines in found["code"].items():
         print(terminal.paint(terminal.printable(path), "bold"))

@@ -11,21 +11,15 @@ def main(invocation: Invocation) -> int:
     launches = choosing.open_launches()
     garbage = cleanup.collect(launches, invocation["dry_run"])
     clear_finished_seats(launches)
-    snapshots = phrases.plural(garbage.snapshots, "snapshot")
-    found = [f"{snapshots} of code, {phrases.size(garbage.size)}"] * bool(garbage.size)
-    found += [phrases.plural(garbage.images, "image")] * bool(garbage.images)
-    found += [f"{phrases.plural(garbage.cleared, 'finished job')} from clusters"] * bool(
-        garbage.cleared
+    snapshots, size, images, cleared, _ = garbage
+    amounts = (
+        (size, f"{phrases.plural(snapshots, 'snapshot')} of code, {phrases.size(size)}"),
+        (images, phrases.plural(images, "image")),
+        (cleared, f"{phrases.plural(cleared, 'finished job')} from clusters"),
     )
+    found = [text for amount, text in amounts if amount]
     if invocation["json"]:
-        print_object(
-            {
-                "snapshots": garbage.snapshots,
-                "bytes": garbage.size,
-                "images": garbage.images,
-                "cleared": garbage.cleared,
-            }
-        )
+        print_object({"snapshots": snapshots, "bytes": size, "images": images, "cleared": cleared})
     elif found:
         print(f"{'Would remove' if invocation['dry_run'] else 'Removed'} {'; '.join(found)}.")
     else:

@@ -9,7 +9,9 @@ from caliban.cli.json_output import print_list
 from caliban.cli.parsing import Invocation
 from caliban.cli.result_views import number
 from caliban.cli.tables import table
-from caliban.metrics.reading import LOG, Chunk, as_json
+from caliban.documents.numbers import as_json
+from caliban.metrics.reading import LOG, Chunk
+from caliban.metrics.summary import Summary
 from caliban.store import metrics
 from caliban.store.records import Selection
 
@@ -20,26 +22,22 @@ def main(invocation: Invocation) -> int:
     measuring.bring_up_to_date(launches, selection, invocation)
     with launches.history.read() as connection:
         (job,) = metrics.results(connection, selection)
-        summaries = job.summaries or {}
+        summaries = {name: Summary.decode(it) for name, it in (job.summaries or {}).items()}
         if invocation["json"]:  # A metric at a time, since there may be millions of points.
             sys.stdout.write("{")
-            for index, (name, (kind, *_)) in enumerate(summaries.items()):
+            for index, (name, summary) in enumerate(summaries.items()):
                 sys.stdout.write(f"{',' * bool(index)}{json.dumps(name)}: ")
-                print_list(
-                    _points(metrics.chunks(connection, job.id, name, kind), invocation["sources"])
-                )
+                chunks = metrics.chunks(connection, job.id, name, summary.kind)
+                print_list(_points(chunks, invocation["sources"]))
             print("}")
             return 0
     rows = [
-        [name, f"{size:,}", *(number(float(n)) for n in rest), kind]
-        for name, (kind, size, *rest) in summaries.items()
+        [name, f"{it.size:,}", *map(number, (it.last, it.low, it.high)), it.kind]
+        for name, it in summaries.items()
     ]
     if rows:
-        print(
-            table(
-                ["METRIC", "POINTS", "LAST", "LOWEST", "HIGHEST", "FROM"], rows, whole=range(1, 6)
-            )
-        )
+        headers = ["METRIC", "POINTS", "LAST", "LOWEST", "HIGHEST", "FROM"]
+        print(table(headers, rows, whole=range(1, len(headers))))
     else:
         print(f"No metrics were found for job {job.id}. --metric_pattern says what to look for.")
     return 0

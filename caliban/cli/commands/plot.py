@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from caliban.cli import choosing, measuring, phrases, result_views, terminal
+from caliban.cli import choosing, measuring, phrases, terminal
 from caliban.cli.parsing import Invocation
 from caliban.errors import CalibanError
 from caliban.metrics.objective import Objective, require
-from caliban.results import drawing
+from caliban.results import drawing, parameters
 from caliban.results.table import Table
 from caliban.store import metrics
 
@@ -22,22 +22,18 @@ def main(invocation: Invocation) -> int:
     names = invocation["metric"] or table.metrics[:1]
     for name in names:
         require(name, table.metrics)
-    most = (
-        (len(invocation.operands) or _CURVES)
-        if invocation["max_jobs"] is None
-        else invocation["max_jobs"]
-    )
     jobs = [job for job in table.jobs if set(names) & set(job.summaries or ())]
     if not jobs:
         raise CalibanError("These jobs have reported no metrics, so there is nothing to draw.")
-    labels = {
-        job.id: terminal.printable(f"job {job.id} {result_views.label(table, job)}")[:70]
+    most = invocation.flags.get("max_jobs", len(invocation.operands) or _CURVES)
+    drawn = {
+        terminal.printable(f"job {job.id} {parameters.label(job, table.params)}")[:70]: job
         for job in jobs[: most or None]
     }
     with launches.history.read() as connection:
         panels = {
             terminal.printable(name): {
-                labels[job.id]: metrics.curve(connection, job, name) for job in jobs[: most or None]
+                label: metrics.curve(connection, job, name) for label, job in drawn.items()
             }
             for name in names
         }
@@ -47,8 +43,6 @@ def main(invocation: Invocation) -> int:
     else:
         how = (min(terminal.width() or 80, 160), _HEIGHT, terminal.has_colour(), invocation["log"])
         print("\n\n".join(drawing.as_text(name, curves, *how) for name, curves in panels.items()))
-    if len(labels) < len(jobs):
-        terminal.notice(
-            f"These are the best {len(labels)} of {len(jobs):,}; --max_jobs draws more."
-        )
+    if len(drawn) < len(jobs):
+        terminal.notice(f"These are the best {len(drawn)} of {len(jobs):,}; --max_jobs draws more.")
     return 0

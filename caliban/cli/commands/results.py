@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from caliban.cli import choosing, job_views, measuring, result_views
@@ -12,7 +13,8 @@ from caliban.launch.launches import Launches
 from caliban.launch.reconcile import Findings
 from caliban.metrics.objective import Objective, require
 from caliban.results import spreadsheet
-from caliban.results.table import Mean, Table, spelling
+from caliban.results.parameters import spelling
+from caliban.results.table import Mean, Table
 from caliban.store import queries
 from caliban.store.metrics import Result
 from caliban.store.records import Selection
@@ -42,11 +44,8 @@ def main(invocation: Invocation) -> int:
     elif not rows:
         print("No jobs match." if invocation["where"] else "No jobs yet.")
     else:
-        print(
-            result_views.means(table, shown, over, names)
-            if over
-            else result_views.jobs(table, shown, names)
-        )
+        view = partial(result_views.means, over=over) if over else result_views.jobs
+        print(view(table, shown, names=names))
         more = f" There are {len(rows):,}; --max_jobs 0 shows all." * (len(shown) < len(rows))
         print("", result_views.ranking(table) + more, *result_views.insights(table), sep="\n")
     return 0
@@ -55,16 +54,13 @@ def main(invocation: Invocation) -> int:
 def _jobs_json(
     launches: Launches, table: Table, jobs: Sequence[Result], findings: Findings
 ) -> Iterator[Any]:
+    chosen = Selection(ids=[job.id for job in jobs])
     with launches.history.read() as connection:
-        records = {
-            r.id: r
-            for r in queries.job_records(connection, Selection(ids=[job.id for job in jobs]))
-        }
-    for job in (job for job in jobs if job.id in records):
-        record = records[job.id]
-        yield job_views.as_json(record, launches.of(record), findings) | {
-            "metrics": table.values(job)
-        }
+        records = {record.id: record for record in queries.job_records(connection, chosen)}
+    for job in jobs:
+        if record := records.get(job.id):  # Or it has just been deleted.
+            facts = job_views.as_json(record, launches.of(record), findings)
+            yield {**facts, "metrics": table.values(job)}
 
 
 def _mean_json(mean: Mean) -> dict[str, Any]:
@@ -86,12 +82,8 @@ def _mean_cells(
     table: Table, means: Sequence[Mean], names: Sequence[str]
 ) -> Iterator[list[object]]:
     params = list(dict.fromkeys(name for mean in means for name in mean.params))
-    yield [
-        *params,
-        "n",
-        "failed",
-        *(f"{name}_{part}" for name in names for part in ("mean", "std")),
-    ]
+    spread_names = (f"{name}_{part}" for name in names for part in ("mean", "std"))
+    yield [*params, "n", "failed", *spread_names]
     for mean in means:
         spreads = (part for name in names for part in mean.metrics.get(name, (None, None)))
         yield [*(spelling(mean.example, name) for name in params), mean.n, mean.failed, *spreads]

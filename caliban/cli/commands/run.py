@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from caliban import home
-from caliban.cli import configuring, grammar, phrases, plan_views, terminal
+from caliban.cli import configuring, phrases, plan_views, sections, terminal
 from caliban.cli.json_output import print_list
 from caliban.cli.parsing import Invocation
 from caliban.errors import UsageError
@@ -55,12 +55,12 @@ def launch(invocation: Invocation, given: dict[str, Any]) -> int:
 
 def gather_options(invocation: Invocation) -> dict[str, Any]:
     """Settings for another platform are passed over, but its flags are refused."""
-    sections = grammar.launch_sections()
+    of_launch = sections.of_launch()
     given = configuring.gather(invocation.flags, invocation["profile"])
     honoured = (
         *invocation.command.options,
-        *sections["sweep"],
-        *sections["running"],
+        *of_launch["sweep"],
+        *of_launch["running"],
         *registry.load(given["platform"]).options,
     )
     for name in invocation.flags.keys() - {option.name for option in honoured}:

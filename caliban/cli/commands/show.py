@@ -13,6 +13,7 @@ from caliban.cli.log_stream import fresh_log
 from caliban.cli.parsing import Invocation
 from caliban.launch import log_view
 from caliban.launch.launches import Launch
+from caliban.results import parameters
 from caliban.store import queries
 from caliban.store.records import JobRecord
 
@@ -32,7 +33,7 @@ def main(invocation: Invocation) -> int:
         newest = queries.newest_attempt(connection, job.id)
     facts = job_views.as_json(job, launch, findings)
     code = launch.container_spec
-    outputs = facts["output_dir"] if job.status.is_terminal() else None
+    outputs = facts["output_dir"] if job.status.is_terminal() and not log_caveat else None
     facts |= {
         "newest_attempt": newest,
         "host": launch.host,
@@ -46,9 +47,7 @@ def main(invocation: Invocation) -> int:
         "history": [{"status": str(status), "at": at} for status, at in changes],
         "log": log,
         "log_tail": log_view.last_lines(log, _TAIL_LINES),
-        "outputs": None
-        if log_caveat or not outputs
-        else list(islice(_files(outputs), _MOST_OUTPUTS)),
+        "outputs": list(islice(_files(outputs), _MOST_OUTPUTS)) if outputs else None,
     }
     if invocation["json"]:
         print_object(facts)
@@ -71,18 +70,15 @@ def _print(job: JobRecord, facts: dict[str, Any], launch: Launch) -> None:
     took = f" after {job_views.elapsed(job)}" if job_views.elapsed(job) != "-" else ""
     print(f"Job {job.id}: {paint_state(job.status)}{took}{' (last seen)' * facts['stale']}")
     room = (terminal.width() or 10**6) - _MARGIN
+    command = facts["command"] or [*launch.container_spec.get("command", ()), *job.args]
     sections: dict[str, Sequence[str | None]] = {
         "Cause" if job.status.is_terminal() else "Note": textwrap.wrap(job.message or "", room),
         "Group": [job.xgroup],
         "Attempt": _attempt(job, facts["newest_attempt"]),
         "Platform": [f"{job.platform}, launched by {job.user} on {facts['host']}", job.url],
         "Replicas": [*map(_replica, facts["replicas"] or ()), job.details.get("warning")],
-        "Parameters": [job_views.label(job)],
-        "Command": [
-            phrases.shell(
-                facts["command"] or [*launch.container_spec.get("command", ()), *job.args]
-            )
-        ],
+        "Parameters": [parameters.label(job)],
+        "Command": [phrases.shell(command)],
         "Code": _code(facts),
         "Environment": _environment(job, facts["environment"] or {}),
         "History": [f"{phrases.moment(step['at'])}  {step['status']}" for step in facts["history"]],

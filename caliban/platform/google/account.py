@@ -138,11 +138,9 @@ class Account:
                 return google.auth.default(_SCOPES)
         except (GoogleAuthError, ValueError, AttributeError):
             # The library's message can quote the file.
-            problem = (
-                f"{self._key} is not a Google key"
-                if self._key
-                else "There are no Google credentials"
-            )
+            problem = "There are no Google credentials"
+            if self._key:
+                problem = f"{self._key} is not a Google key"
             raise LoggedOut(f"{problem}. {LOG_IN}") from None
 
 

@@ -1,19 +1,6 @@
 """The options that say where in Google Cloud."""
 
-import re
-from collections.abc import Callable
-
-from caliban.options import Option, positive_number
-
-
-def matching(pattern: str, expected: str) -> Callable[[str], str]:
-    def parse(typed: str) -> str:
-        if not re.fullmatch(pattern, typed):
-            raise ValueError(f"expected {expected}")
-        return typed
-
-    return parse
-
+from caliban.options import Option, matching, positive_number
 
 _place = matching(r"[a-z]+(-[a-z0-9]+)+", "a region or a zone, such as us-central1")
 PROJECT_ID = Option(

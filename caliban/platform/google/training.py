@@ -16,10 +16,9 @@ from caliban.errors import CalibanError, UsageError
 from caliban.image.options import CLOUD_KEY, existing_key
 from caliban.image.recipe import WORKDIR
 from caliban.options import Options
-from caliban.platform import causes, hardware, job_options, remote_image, team, times
+from caliban.platform import causes, hardware, job_options, remote_image, times
 from caliban.platform.api import (
     PROTOCOL,
-    Backend,
     Busy,
     JobRef,
     JobStatus,
@@ -33,7 +32,8 @@ from caliban.platform.api import (
 from caliban.platform.google import cloud_logs, machines, options
 from caliban.platform.google.backend_base import OnGoogle
 from caliban.platform.google.errors import LOG_IN, GoogleError, LoggedOut, Throttled
-from caliban.platform.team import Replica, Team
+from caliban.platform.team import OPTIONS as TEAM_OPTIONS
+from caliban.platform.team import Replica, Team, TeamBackend, refuse
 from caliban.snapshot.program import Program
 from caliban.snapshot.vault import Snapshot
 
@@ -43,17 +43,13 @@ LAG_ENV = "CALIBAN_GOOGLE_LAG"
 OPTIONS = (
     job_options.ENV,
     job_options.TIMEOUT,
-    job_options.GPUS,
-    job_options.NOGPU,
-    job_options.CPUS,
-    job_options.MEMORY,
-    hardware.GPU_SPEC,
+    *hardware.RESOURCES,
     hardware.TPU_SPEC,
     job_options.LABEL,
     job_options.NAME,
     job_options.SERVICE_ACCOUNT,
     *remote_image.OPTIONS,
-    *team.OPTIONS,
+    *TEAM_OPTIONS,
     CLOUD_KEY,
     options.PROJECT_ID,
     options.REGION,
@@ -75,7 +71,7 @@ _OF_ALL_JOBS = re.compile(
 _EXIT_CODE = re.compile(r"non-zero status of ([0-9]+)")
 
 
-class TrainingBackend(OnGoogle, Backend):
+class TrainingBackend(OnGoogle, TeamBackend):
     protocol = PROTOCOL
     title: ClassVar[str]
     outputs_flag = "--output_uri gs://..."
@@ -98,9 +94,6 @@ class TrainingBackend(OnGoogle, Backend):
     def describe(self) -> str:
         given = self.context.options
         return f"on {self.title} ({given['project_id']}, {given['region']}, {self._machine.type})"
-
-    def replicas(self) -> list[str]:
-        return list(map(str, self._team.replicas())) if self._team else []
 
     def examine(self) -> str:
         self._try_access(self._named_project())
@@ -189,6 +182,13 @@ class TrainingBackend(OnGoogle, Backend):
     @abstractmethod
     def _task_name(self, role: str, number: int) -> str:
         """As Cloud Logging names a replica."""
+
+    def _settle_team(self, team: Team) -> Team:
+        fixed = {"restart_policy": None, "max_restarts": None, "success_policy": "lead"}
+        for name, allowed in fixed.items():
+            if (asked := self.context.options[name]) not in (None, allowed):
+                raise refuse(f"--{name} {asked}", self.title, "Drop it, or use --platform gke.")
+        return team
 
     def _submit(self, job: JobRef) -> Outcome:
         recent, rate = self._submissions, self.context.options["submit_rate"]
@@ -280,21 +280,6 @@ class TrainingBackend(OnGoogle, Backend):
     @cached_property
     def _machine(self) -> machines.Machine:
         return machines.choose(self.context.options, self.context.notify)
-
-    @cached_property
-    def _team(self) -> Team | None:
-        given = self.context.options
-        found = Team.of(given, self.context.flags)
-        for name, allowed in (
-            ("restart_policy", None),
-            ("max_restarts", None),
-            ("success_policy", "lead"),
-        ):
-            if found and given[name] not in (None, allowed):
-                raise team.refuse(
-                    f"--{name} {given[name]}", self.title, "Drop it, or use --platform gke."
-                )
-        return found
 
     @cached_property
     def _lag(self) -> float:

@@ -158,12 +158,10 @@ class VertexBackend(TrainingBackend):
                     JobStatus.SUBMITTING, message="Finding out whether it was made."
                 )
                 return Observation(JobStatus.SUBMITTED) if true_id else unsure
+        if not true_id:
+            return None
         try:
-            return (
-                self._seen(job, self.account.read(self._jobs.get(name=self._name(job, true_id))))
-                if true_id
-                else None
-            )
+            return self._seen(job, self.account.read(self._jobs.get(name=self._name(job, true_id))))
         except GoogleError as error:
             if error.status != 404:
                 raise

@@ -14,7 +14,6 @@ from caliban.options import Option, Options
 from caliban.platform import hardware, job_options, remote_image
 from caliban.platform.api import (
     PROTOCOL,
-    Backend,
     JobRef,
     JobStatus,
     Observation,
@@ -26,7 +25,7 @@ from caliban.platform.kubernetes import kubeconfig, links, manifest, names, opti
 from caliban.platform.kubernetes.kinds import KINDS, Job, Kind, TrainJob
 from caliban.platform.kubernetes.kubeconfig import Address
 from caliban.platform.kubernetes.template import Json
-from caliban.platform.team import Team
+from caliban.platform.team import Team, TeamBackend
 from caliban.snapshot.program import Program
 from caliban.snapshot.vault import Snapshot
 
@@ -39,7 +38,7 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
-class KubernetesBackend(Backend):
+class KubernetesBackend(TeamBackend):
     protocol = PROTOCOL
     options: ClassVar[Sequence[Option]] = (options.CONTEXT, *options.JOBS)
     has_fleeting_logs = True
@@ -56,9 +55,8 @@ class KubernetesBackend(Backend):
             )
         if given["export"] and self._passed:
             raise UsageError(f"--export cannot carry --env {self._passed[0]}. Use a --secret.")
-        if not hardware.tpus(given) and {"tpu_driver", "nonpreemptible_tpu"} & set(
-            self.context.flags
-        ):
+        tpu_flags = {"tpu_driver", "nonpreemptible_tpu"}.intersection(self.context.flags)
+        if tpu_flags and not hardware.tpus(given):
             raise UsageError("--tpu_driver and --nonpreemptible_tpu need a --tpu_spec.")
         if (gpus := hardware.gpus(given)) and hardware.tpus(given):
             raise UsageError("A node has GPUs or TPUs, not both. Drop one.")
@@ -68,17 +66,12 @@ class KubernetesBackend(Backend):
 
     def describe(self) -> str:
         given = self.context.options
-        return (
-            f"on the cluster {given['context']}, in {given['namespace']}"
-            if given["context"]
-            else "on Kubernetes"
-        )
+        if not given["context"]:
+            return "on Kubernetes"
+        return f"on the cluster {given['context']}, in {given['namespace']}"
 
     def keeps_outputs(self) -> bool:
         return bool(self.context.options["output_volume"])
-
-    def replicas(self) -> list[str]:
-        return list(map(str, self._team.replicas())) if self._team else []
 
     def examine(self) -> str:
         address = self._address()
@@ -177,6 +170,9 @@ class KubernetesBackend(Backend):
         for client in self._clients.values():
             client.close()
 
+    def _settle_team(self, team: Team) -> Team:
+        return self._kind.settle(team, self.context.options)
+
     def _settle_cluster(self) -> Options:
         given = self.context.options
         address = kubeconfig.locate(self.context.environ, given["context"]) or {}
@@ -224,7 +220,7 @@ class KubernetesBackend(Backend):
         return found.items()
 
     def _observe(self, job: JobRef, census: "Census") -> Observation | None:
-        from caliban.platform.kubernetes.status import Reading
+        from caliban.platform.kubernetes.status import Assessment
 
         pods = census.pods[job.name]
         if not (found := census.objects.get(job.name)):
@@ -232,9 +228,9 @@ class KubernetesBackend(Backend):
             return Observation(JobStatus.SUBMITTED) if is_live else None
         is_steady = pods and all(pod["status"].get("phase") == "Running" for pod in pods)
         events = {} if is_steady else census.events
-        reading = Reading(self._kind, self._team, found, pods, events, job.details)
-        seen, given = reading.observation(), self.context.options
-        lead = next(iter(reading.newest.values()), None)
+        assessment = Assessment(self._kind, self._team, found, pods, events, job.details)
+        seen, given = assessment.observation(), self.context.options
+        lead = next(iter(assessment.newest.values()), None)
         url = links.to_job(
             given["dashboard_url"],
             self._address_of(job),
@@ -298,11 +294,6 @@ class KubernetesBackend(Backend):
     @cached_property
     def _kind(self) -> Kind:
         return KINDS[self.context.options["kind"]]
-
-    @cached_property
-    def _team(self) -> Team | None:
-        team = Team.of(self.context.options, self.context.flags)
-        return team and self._kind.settle(team, self.context.options)
 
     @cached_property
     def _template(self) -> Json:

@@ -226,8 +226,6 @@ class _Complaints(logging.Handler):
 def _plainly(error: BaseException) -> str:
     while error.__cause__ or error.__context__:
         error = error.__cause__ or error.__context__ or error
-    return (
-        "timed out"
-        if isinstance(error, TimeoutError)
-        else getattr(error, "strerror", None) or str(error)
-    )
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    return getattr(error, "strerror", None) or str(error)

@@ -221,9 +221,8 @@ class TrainJob(Kind):
         }
 
     def template(self, spec: Json) -> Json:
-        (node,) = spec["runtimePatches"][0]["trainingRuntimeSpec"]["template"]["spec"][
-            "replicatedJobs"
-        ]
+        runtime = spec["runtimePatches"][0]["trainingRuntimeSpec"]
+        (node,) = runtime["template"]["spec"]["replicatedJobs"]
         image = {"name": self.container, "image": spec["trainer"]["image"]}
         return dict(merge(node["template"]["spec"]["template"], {"spec": {"containers": [image]}}))
 

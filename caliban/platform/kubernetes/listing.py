@@ -10,7 +10,7 @@ from caliban.platform.kubernetes.client import ApiError, Client, Json, absent_is
 from caliban.platform.kubernetes.kinds import KINDS, Kind
 from caliban.platform.kubernetes.kubeconfig import Address
 from caliban.platform.kubernetes.pods import Pod
-from caliban.platform.kubernetes.status import Reading
+from caliban.platform.kubernetes.status import Assessment
 
 _ARENAS = ("training", "tfjob", "pytorchjob")
 _JOBSET = "jobset.sigs.k8s.io/jobset-name"
@@ -44,7 +44,7 @@ def _describe(kind: Kind, job: Json, pods: list[Json], address: Address, link: s
     metadata = job["metadata"]
     labels = metadata.get("labels", {})
     is_arenas = "release" in labels and labels.get("app") in _ARENAS
-    seen = Reading(kind, None, job, pods, {}, {}).observation()
+    seen = Assessment(kind, None, job, pods, {}, {}).observation()
     by_lead = sorted((Pod(pod, kind.container) for pod in pods), key=_leadership)
     lead = by_lead[-1] if by_lead else None
     namespace = metadata["namespace"]
@@ -69,9 +69,8 @@ def _describe(kind: Kind, job: Json, pods: list[Json], address: Address, link: s
 def _leadership(pod: Pod) -> tuple[bool, float]:
     labels = pod.json["metadata"].get("labels", {})
     marks = (("job-role", "master"), ("job-completion-index", "0"))
-    return any(
-        k.endswith(key) and v == value for k, v in labels.items() for key, value in marks
-    ), pod.created
+    leads = any(k.endswith(key) and v == value for k, v in labels.items() for key, value in marks)
+    return leads, pod.created
 
 
 def _gpus(spec: Any) -> int:

@@ -8,11 +8,7 @@ from caliban.options import Option
 from caliban.platform import hardware, job_options, remote_image, team
 from caliban.platform.kubernetes.names import DNS_NAME
 
-
-def _name(typed: str) -> str:
-    if not DNS_NAME.fullmatch(typed):
-        raise ValueError("expected a Kubernetes name: lower-case letters, digits, - and .")
-    return typed
+_name = options.matching(DNS_NAME.pattern, "a Kubernetes name: lower-case letters, digits, - and .")
 
 
 def _mounted(needs_path: bool) -> Callable[[str], list[str]]:
@@ -44,11 +40,7 @@ JOBS = (
     job_options.ENV,
     job_options.TIMEOUT,
     job_options.GRACE,
-    job_options.GPUS,
-    job_options.NOGPU,
-    job_options.CPUS,
-    job_options.MEMORY,
-    hardware.GPU_SPEC,
+    *hardware.RESOURCES,
     hardware.TPU_SPEC,
     job_options.SPOT,
     job_options.LABEL,

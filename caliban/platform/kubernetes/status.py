@@ -25,7 +25,7 @@ def by_replica(kind: Kind, team: Team | None, pods: Sequence[Json]) -> dict[str,
     return dict(found)
 
 
-class Reading:
+class Assessment:
     """`events` are by the uid of what they are about. `details` are those stored for the job."""
 
     def __init__(
@@ -63,14 +63,16 @@ class Reading:
         if not status.is_terminal():
             return seen
         condition = self._kind.condition(self._job, "Failed", self._kind.succeeded) or {}
+        ends = [pod.ended for pod in self.newest.values() if pod.ended]
+        if not seen.started and not seen.lingers:  # Its pods have gone.
+            seen = seen._replace(started=seconds(self._job["status"].get("startTime")))
         return seen._replace(
-            exit_code=0
+            exit_code=culprit.exit_code
+            if culprit
+            else 0
             if status is JobStatus.SUCCEEDED
-            else (culprit.exit_code if culprit else None),
-            started=seen.started
-            or (None if seen.lingers else seconds(self._job["status"].get("startTime"))),
-            ended=max(filter(None, (pod.ended for pod in self.newest.values())), default=None)
-            or seconds(condition.get("lastTransitionTime")),
+            else None,
+            ended=max(ends, default=seconds(condition.get("lastTransitionTime"))),
         )
 
     def _state(self) -> tuple[JobStatus, Cause | None, Pod | None]:
@@ -94,29 +96,17 @@ class Reading:
         return JobStatus.RUNNING if is_running else JobStatus.SUBMITTED, waiting, None
 
     def _failure(self, condition: Json) -> tuple[Cause, Pod | None]:
-        if condition.get("reason") == "DeadlineExceeded" or "deadline" in condition.get(
-            "message", ""
-        ):
+        reason, message = condition.get("reason"), condition.get("message") or ""
+        if reason == "DeadlineExceeded" or "deadline" in message:
             return Cause(Reason.TIMEOUT, "Ran past its --timeout."), None
-        # The first to fail is the cause, and those that are being taken down are not.
-        order = sorted(
-            self.newest.items(),
-            key=lambda item: (
-                item[1].is_leaving and not item[1].restarts,
-                item[1].ended or 0,
-                item[1].exit_code != 137,
-            ),
-        )
-        for replica, pod in order:
+        for replica, pod in sorted(self.newest.items(), key=lambda item: _innocence(item[1])):
             if cause := pod.failure():
                 return self._naming(replica, cause), pod
-        if condition.get("reason") == "BackoffLimitExceeded" and self._team and self._restarts():
+        if reason != "BackoffLimitExceeded":
+            return Cause(Reason.PLATFORM_ERROR, message or "No reason was given."), None
+        if self._team and self._restarts():
             return Cause(Reason.CRASH_LOOP, "Its replicas restarted past --max_restarts."), None
-        if condition.get("reason") == "BackoffLimitExceeded":
-            return Cause(Reason.PLATFORM_ERROR, "Its pod failed or was deleted, and is gone."), None
-        return Cause(
-            Reason.PLATFORM_ERROR, condition.get("message") or "No reason was given."
-        ), None
+        return Cause(Reason.PLATFORM_ERROR, "Its pod failed or was deleted, and is gone."), None
 
     def _waiting(self) -> Cause | None:
         causes = [
@@ -180,3 +170,8 @@ class Reading:
                 entry = {**entry, "state": "Removed" if entry["pod"] else "Missing"}
             replicas.append({**entry, "restarts": self._restarts_of(name)})
         return {"replicas": replicas}
+
+
+def _innocence(pod: Pod) -> tuple[bool, float, bool]:
+    """The first to fail is the cause, and those that are being taken down are not."""
+    return pod.is_leaving and not pod.restarts, pod.ended or 0, pod.exit_code != 137

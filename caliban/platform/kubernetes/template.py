@@ -182,9 +182,8 @@ def _hardware(given: Options, container_name: str) -> list[Json]:
             selector[f"{_GKE}/gke-accelerator"] = gke_name
     if (tpus := hardware.tpus(given)) and tpus.model in ("V2", "V3"):
         cheap = tpus.number == 8 and given["spot"] and not given["nonpreemptible_tpu"]
-        limits[f"cloud-tpus.google.com/{'preemptible-' * cheap}{tpus.model.lower()}"] = str(
-            tpus.number
-        )
+        resource = f"cloud-tpus.google.com/{'preemptible-' * cheap}{tpus.model.lower()}"
+        limits[resource] = str(tpus.number)
     elif tpus and tpus.model:
         limits["google.com/tpu"] = str(tpus.number)
         tolerated.append("google.com/tpu")

@@ -18,7 +18,6 @@ from caliban.options import Option, Options
 from caliban.platform import job_options, team
 from caliban.platform.api import (
     PROTOCOL,
-    Backend,
     Busy,
     JobRef,
     JobStatus,
@@ -39,7 +38,7 @@ from caliban.platform.local import (
 from caliban.platform.local.journal import Journal, read_shared_log
 from caliban.platform.local.keepers import Keepers
 from caliban.platform.local.order import Order
-from caliban.platform.team import Team
+from caliban.platform.team import TeamBackend
 from caliban.snapshot.program import Program
 from caliban.snapshot.vault import Snapshot
 
@@ -52,7 +51,7 @@ def _share(typed: str) -> float:
     return share
 
 
-class LocalBackend(Backend):
+class LocalBackend(TeamBackend):
     protocol = PROTOCOL
     on_this_host = True
     options = (
@@ -110,9 +109,6 @@ class LocalBackend(Backend):
             return where
         pool = ",".join(self._pool.devices.values())
         return f"{where}, {self._gpus:g} GPU each, taking turns at GPU {pool}"
-
-    def replicas(self) -> list[str]:
-        return list(map(str, self._team.replicas())) if self._team else []
 
     def links_to_project(self) -> bool:
         return not self.context.options["in_place"]
@@ -235,18 +231,9 @@ class LocalBackend(Backend):
         if job.spec["gpus"]:
             devices = self._slots.claim(job.name, job.folder, job.spec["gpus"], self._workers)
         command, environ = self._runtime.spawn(job, devices)
-        return [
-            *(
-                teams.command(self._team, job.folder, job.spec["grace"], devices)
-                if self._team
-                else ()
-            ),
-            *command,
-        ], environ
-
-    @cached_property
-    def _team(self) -> Team | None:
-        return Team.of(self.context.options, self.context.flags)
+        if self._team:
+            command = teams.command(self._team, job.folder, job.spec["grace"], devices) + command
+        return command, environ
 
     @property
     def _workers(self) -> int:

@@ -230,10 +230,8 @@ class _Charge:
 
 
 def _describe(error: Exception, cwd: str) -> str:
-    if isinstance(error, FileNotFoundError) and os.path.isfile(
-        os.path.join(cwd, error.filename or "")
-    ):
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    if isinstance(error, FileNotFoundError) and Path(cwd, error.filename or "").is_file():
         return f"the interpreter that the first line of {error.filename} names does not exist"
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    return str(error)
+    return f"{error.strerror}: {error.filename}" if error.filename else error.strerror

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -28,11 +28,11 @@ class Order(NamedTuple):
     timeout: float | None
     grace: float
     # For a job in a container: the engine's name and address, and the folders to mount on.
-    engine: Sequence[Any] | None
-    mount_points: list[str]
+    engine: Sequence[Any] | None = None
+    mount_points: Sequence[str] = ()
     # What the keeper spawns: `command` itself, or the engine's client.
-    spawn: list[str]
-    env: dict[str, str]
+    spawn: Sequence[str] = ()
+    env: Mapping[str, str] | None = None
 
     def encode(self) -> bytes:
         return json.dumps(self).encode() + b"\n"

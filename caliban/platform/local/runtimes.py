@@ -100,25 +100,24 @@ class Host(Runtime):
 
     def _locate(self, word: str) -> str:
         if word not in self._located:
-            environ = self._context.environ
-            if word == PYTHON:
-                found = probe.find_python(environ)
-            elif "/" in word:
-                found = word
-            else:
-                found = (path := shutil.which(word, path=environ.get("PATH"))) and os.path.abspath(
-                    path
-                )
-            if not found and word == PYTHON:
-                raise UsageError("There is no python or python3 on the PATH. Activate one.")
-            if not found:
-                raise missing_program(Path.cwd(), word)
-            self._located[word] = found
+            self._located[word] = _locate(word, self._context.environ)
         return self._located[word]
 
     @cached_property
     def _located(self) -> dict[str, str]:
         return {}
+
+
+def _locate(word: str, environ: Mapping[str, str]) -> str:
+    if word == PYTHON:
+        if python := probe.find_python(environ):
+            return python
+        raise UsageError("There is no python or python3 on the PATH. Activate one.")
+    if "/" in word:
+        return word
+    if path := shutil.which(word, path=environ.get("PATH")):
+        return os.path.abspath(path)
+    raise missing_program(Path.cwd(), word)
 
 
 class Containers(Runtime):

@@ -8,6 +8,7 @@ from caliban.platform import causes
 from caliban.platform.api import JobStatus, Observation, Reason
 from caliban.platform.local.journal import Facts
 from caliban.platform.local.order import Order
+from caliban.states import STOPPED_MESSAGE
 
 _INIT_FAILED = re.compile(rb"\[FATAL tini .*exec|ERROR \(catatonit.*exec")
 _LOST = (
@@ -34,7 +35,7 @@ def judge(facts: Facts, order: Order, log: Path) -> Observation:
 def _ending(facts: Facts, order: Order, log: Path) -> tuple[JobStatus, Reason | None, str | None]:
     returncode = facts.get("returncode")
     if facts.get("ending") == "stop":
-        return JobStatus.STOPPED, Reason.STOPPED, "Stopped on request."
+        return JobStatus.STOPPED, Reason.STOPPED, STOPPED_MESSAGE
     if facts.get("ending") == "timeout":
         return JobStatus.FAILED, Reason.TIMEOUT, f"Ran past its --timeout of {order.timeout:g}s."
     if "error" in facts:

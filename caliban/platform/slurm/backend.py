@@ -15,7 +15,6 @@ from caliban.options import Options
 from caliban.platform import job_options
 from caliban.platform.api import (
     PROTOCOL,
-    Backend,
     Busy,
     JobRef,
     JobStatus,
@@ -31,13 +30,13 @@ from caliban.platform.local.order import Order
 from caliban.platform.slurm import client, options, script, verdict
 from caliban.platform.slurm.client import Slurm
 from caliban.platform.slurm.tickets import Ticket
-from caliban.platform.team import Team
+from caliban.platform.team import TeamBackend
 from caliban.snapshot import probe
 from caliban.snapshot.program import Program
 from caliban.snapshot.vault import Snapshot
 
 
-class SlurmBackend(Backend):
+class SlurmBackend(TeamBackend):
     protocol = PROTOCOL
     options = options.ALL
     shares_files = True
@@ -61,9 +60,6 @@ class SlurmBackend(Backend):
     def describe(self) -> str:
         partition = self.context.options["partition"]
         return f"on Slurm, in {partition}" if partition else "on Slurm"
-
-    def replicas(self) -> list[str]:
-        return list(map(str, self._team.replicas())) if self._team else []
 
     def links_to_project(self) -> bool:
         return True
@@ -119,9 +115,8 @@ class SlurmBackend(Backend):
                     del new[: len(array)]
                 except (Busy, Refused) as error:
                     if len(array) == 1 or isinstance(error, Refused):
-                        outcomes |= {job.name: Busy(str(error)) for job in new} | {
-                            new[0].name: error
-                        }
+                        outcomes |= {job.name: Busy(str(error)) for job in new}
+                        outcomes[new[0].name] = error
                         break
                     self._most = len(array) // 2  # The site may have room for a smaller one.
         except OSError as error:
@@ -177,13 +172,8 @@ class SlurmBackend(Backend):
             )
             ticket.issue()
         launch = str(jobs[0].folder.parent).replace("%", "%%")
-        own = [
-            f"--job-name={name}",
-            f"--array=0-{len(jobs) - 1}",
-            f"--output={launch}/%x-%a.out",
-            "--open-mode=append",
-        ]
-        own += ["--export=ALL", "--requeue"]
+        own = [f"--job-name={name}", f"--array=0-{len(jobs) - 1}", "--export=ALL", "--requeue"]
+        own += [f"--output={launch}/%x-%a.out", "--open-mode=append"]
         try:
             array = self._slurm(jobs[0]).submit(
                 [*own, *jobs[0].spec["sbatch"]], script.for_array(jobs, name), jobs[0].folder.parent
@@ -206,14 +196,13 @@ class SlurmBackend(Backend):
         if missing := [ticket for ticket in tickets if ticket.place not in tasks]:
             if (cluster := job.environment.get("cluster")) != slurm.config.get("ClusterName"):
                 raise Unreachable(f"These jobs are on the cluster {cluster}. Look from there.")
-            if unexplained := {
-                t.array for t in missing if Journal(t.folder).read().get("returncode") != 0
-            }:
+            unexplained = [t for t in missing if Journal(t.folder).read().get("returncode") != 0]
+            if unexplained:
                 first = date.fromtimestamp(min(t.folder.stat().st_mtime for t in missing))
-                ended = slurm.accounts(unexplained, str(first - timedelta(days=2)))
-                tasks = {
-                    place: task for place, task in ended.items() if verdict.is_final(task)
-                } | tasks
+                since = str(first - timedelta(days=2))
+                accounts = slurm.accounts({ticket.array for ticket in unexplained}, since)
+                ended = {place: task for place, task in accounts.items() if verdict.is_final(task)}
+                return ended | tasks
         return tasks
 
     def _observe(self, job: JobRef, ticket: Ticket, task: client.Task | None) -> Observation | None:
@@ -243,13 +232,7 @@ class SlurmBackend(Backend):
             env=variables,
         )
         # A step with --mem=0 may use all of the job's memory, and so keeps no other from starting.
-        srun = [
-            "srun",
-            "--exact",
-            "--nodes=1",
-            "--ntasks=1",
-            *options.for_each_task(given),
-        ]
+        srun = ["srun", "--exact", "--nodes=1", "--ntasks=1", *options.for_each_task(given)]
         srun += [f"--gpus-per-task={gpus}"] if (gpus := options.gpus(given)) else []
         srun += [] if given["memory"] else ["--mem=0"]
         return {
@@ -260,19 +243,15 @@ class SlurmBackend(Backend):
         }
 
     def _order(self, job: JobRef) -> Order:
-        snapshot, spec = [str(part) for part in job.snapshot or ()], job.spec
-        places = (str(job.folder), str(job.output_dir), snapshot)
         return Order(
-            job.name,
-            spec["command"],
-            *places,
-            "copy",
-            spec["timeout"],
-            spec["grace"],
-            None,
-            [],
-            [],
-            {},
+            name=job.name,
+            command=job.spec["command"],
+            folder=str(job.folder),
+            output_dir=str(job.output_dir),
+            snapshot=[str(part) for part in job.snapshot or ()],
+            code="copy",
+            timeout=job.spec["timeout"],
+            grace=job.spec["grace"],
         )
 
     def _slurm(self, job: JobRef) -> Slurm:
@@ -282,10 +261,6 @@ class SlurmBackend(Backend):
                 {**self.context.environ, **({"SLURM_CONF": recorded} if recorded else {})}
             )
         return self._client
-
-    @cached_property
-    def _team(self) -> Team | None:
-        return Team.of(self.context.options, self.context.flags)
 
     @cached_property
     def _sbatch_args(self) -> list[str]:

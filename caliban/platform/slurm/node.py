@@ -47,7 +47,7 @@ def main() -> int:
 
 def _completed(order: Order, stored: dict[str, Any]) -> Order:
     """With what only the node knows: the environment, and the workers' hosts."""
-    env = {**os.environ, **order.env, "PWD": order.cwd}
+    env = {**os.environ, **(order.env or {}), "PWD": order.cwd}
     if roots := [os.path.join(order.cwd, root) for root in stored["import_paths"]]:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [*roots, env.get("PYTHONPATH")]))
     command = list(order.spawn)

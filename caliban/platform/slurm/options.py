@@ -29,11 +29,7 @@ ALL = (
     job_options.ENV,
     job_options.TIMEOUT,
     job_options.GRACE,
-    job_options.GPUS,
-    job_options.NOGPU,
-    job_options.CPUS,
-    job_options.MEMORY,
-    hardware.GPU_SPEC,
+    *hardware.RESOURCES,
     RUNTIME,
     *team.OPTIONS,
     *(

@@ -57,14 +57,10 @@ def live(task: Task, facts: Facts) -> Observation:
 def ended(task: Task | None, facts: Facts, order: Order, slurms_output: Path) -> Observation | None:
     """`task` is None once Slurm has forgotten it. None if nothing says how it ended."""
     state = task.state if task else _last_words(slurms_output)
-    own = (
-        verdict.judge(facts, order, Path(order.folder, "log"))
-        if "returncode" in facts or facts.get("closed")
-        else None
-    )
-    seen = (own or Observation(JobStatus.FAILED, started=facts.get("started")))._replace(
-        restarts=facts.get("restarts", 0)
-    )
+    has_own_ending = "returncode" in facts or facts.get("closed")
+    own = verdict.judge(facts, order, Path(order.folder, "log")) if has_own_ending else None
+    seen = own or Observation(JobStatus.FAILED, started=facts.get("started"))
+    seen = seen._replace(restarts=facts.get("restarts", 0))
     # A script that exits 0 when told to stop has not finished, but one that had exited before has.
     if state in _ENDED_BY_SLURM and not (own and (facts.get("ending") or _had_finished(facts))):
         reason, message = _ENDED_BY_SLURM[state]

@@ -1,0 +1,42 @@
+"""A job's parameters, as tables show them."""
+
+import json
+import shlex
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from caliban.store.metrics import Result
+    from caliban.store.records import JobRecord
+
+ARGS = "ARGS"  # Stands among the parameters for what was typed after --.
+
+
+def varying(jobs: Iterable["Result | JobRecord"]) -> list[str]:
+    """The parameters that differ between the jobs."""
+    rows = [{**job.params, ARGS: job.script_args} for job in jobs]
+    names = dict.fromkeys(name for row in rows for name in row)
+    return [
+        name for name in names if any(row.get(name, ...) != rows[0].get(name, ...) for row in rows)
+    ]
+
+
+def spelling(job: "Result | JobRecord", name: str) -> str:
+    """As it was typed. Empty if the job has no such parameter."""
+    if name not in job.params:
+        return shlex.join(job.script_args) if name == ARGS else ""
+    value = job.params[name]
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    return job.spelling.get(name, str(value))
+
+
+def cell(job: "Result | JobRecord", name: str) -> str:
+    return spelling(job, name) or ('""' if name in job.params else "-")
+
+
+def label(job: "Result | JobRecord", names: Iterable[str] | None = None) -> str:
+    """As in `lr=0.1 seed=2`."""
+    wanted = job.params if names is None else names
+    present = (name for name in wanted if name in job.params or spelling(job, name))
+    return " ".join(f"{name}={cell(job, name)}" for name in present)
