@@ -120,8 +120,7 @@ class Group:
         with self._open() as (launches, selection):
             table = _fresh_table(launches, selection)
             with launches.history.read() as connection:
-                for name in names or table.metrics:
-                    require(name, table.metrics)
+                for name in [require(name, table.metrics) for name in names] or table.metrics:
                     for job in table.jobs:
                         steps, values = metrics.curve(connection, job, name)
                         parts: Any = ([job.id] * len(steps), [name] * len(steps), steps, values)

@@ -17,7 +17,11 @@ def main() -> None:
             assert command.all_options().keys() <= of_run
             print("It takes the flags of `run` for its platform.")
             continue
-        for title, options in command.sections().items():
+        sections = command.sections()
+        if command.name == "resubmit":
+            sections = {"flags": command.options}
+            print("It also takes the flags of `run`, but for those that choose the jobs.")
+        for title, options in sections.items():
             if flags := [option for option in options if option.is_flag]:
                 heading = title if title.startswith("-") else title[0].upper() + title[1:]
                 print(f"\n| {heading} | |\n|---|---|")

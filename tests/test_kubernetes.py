@@ -305,3 +305,11 @@ def test_the_oldest_client_that_we_declare(lab, cluster):
     lab.release()
     assert lab.caliban("run", "job.py").stdout.startswith("started\nfinished\n")
     assert "1 file" in lab.caliban("fetch", 1).stdout
+
+
+def test_a_folder_that_a_volume_supplies_is_not_said_to_be_missing(lab):
+    lab.write(".gitignore", "data\ncache")
+    for name in ("data/rows", "cache/rows"):
+        lab.write(name)
+    said = lab.caliban("run", "--export", lab.root / "job.yaml", "job.py").stderr
+    assert "Not in the image: cache." in said

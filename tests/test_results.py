@@ -157,3 +157,30 @@ def test_waiting_from_python_can_time_out_and_stop(lab, monkeypatch):
         group.wait(timeout=0)
     group.stop()
     assert (group.wait(), lab.states()) == (False, ["STOPPED"])
+
+
+def test_a_ranking_warns_of_divergence_hidden_successes_and_mixed_code(lab):
+    lab.run("-g", "g", "--parallel=2", "--sweep=lr=1,2,nan", "train.py")
+    lab.write("notes.md", "Not code.")
+    lab.run("-g", "g", "--sweep=lr=3", "train.py")
+    assert lab.call("results").stderr == "Ended with a loss that is not finite: job 3.\n"
+    lab.write("train.py", "print('loss=9')")
+    assert "The group has 3 other jobs." in lab.caliban("resubmit", "-y", 1).stdout
+    assert lab.call("results", "--json").stderr.splitlines()[1:] == [
+        "Succeeded, but left out for a later attempt: job 1.",
+        "These jobs ran 2 versions of the code. See: caliban diff 4 5",
+    ]
+
+
+def test_names_match_in_any_case_and_csv_tells_arguments_apart(lab):
+    lab.write("train.py", "import sys; print('Val Loss:', sys.argv[1])")
+    for value in (1, 2):
+        lab.run("-g", "g", "--maximize=val_loss", "train.py", "--", value)
+    assert ids(lab) == [2, 1]
+    assert ids(lab, "--minimize=VAL_LOSS", "--where=val_loss<5") == [1, 2]
+    assert lab.call("results", "--csv", "-m", "val_loss").stdout.splitlines() == [
+        "id,status,ARGS,Val_Loss",
+        "2,SUCCEEDED,2,2.0",
+        "1,SUCCEEDED,1,1.0",
+    ]
+    assert "Val_Loss" in lab.call("plot", "-m", "val_loss").stdout

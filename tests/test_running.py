@@ -202,3 +202,18 @@ def test_skip_done_counts_jobs_in_flight_but_not_failures_or_other_scripts(lab):
 
     assert left("g", "job.py") == [1]
     assert left("g", "other.py") == left("another", "job.py") == [1, 0]
+
+
+def test_a_failure_names_its_exception_and_keeps_its_text_out_of_the_history(lab):
+    lab.write("job.py", "import json; raise json.JSONDecodeError('s3cret', '', 0)")
+    assert lab.run("job.py", code=1)[0]["message"] == "Exited with code 1 (JSONDecodeError)."
+
+
+def test_slips_in_a_sweep_flag_are_pointed_out(lab):
+    for flags, code, advice in (
+        ("--sweep lr=1 --sweep lr=2", 2, "--sweep lr is given twice"),
+        ("--sweep lr=1 2", 2, "Join a sweep's values with commas"),
+        ("--sweep lr=[1,2]", 0, "passes its brackets on"),
+    ):
+        assert advice in lab.call("run", "--dry_run", *flags.split(), "job.py", code=code).stderr
+    assert lab.call("run", "--dry_run", "--sweep", r"dims=[1\,2],[3]", "job.py").stderr == ""

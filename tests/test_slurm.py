@@ -130,7 +130,9 @@ def test_causes_are_named_and_stop_reaches_pending_and_running_jobs(lab, slurm):
         )
     )
     assert "JobHeld" in lab.json("show", 3)["message"]
+    assert f"known there as {slurm_id(lab, 3)}" in lab.call("show", 3).stdout
     until(lambda: lab.call("logs", 4).stdout)
+    until(lambda: "last written" in lab.call("show", 4).stdout)
     lab.caliban("stop", "--yes")
     assert (lab.states()[2:], lab.processes("job.py")) == (["STOPPED"] * 2, [])
 

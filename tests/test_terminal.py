@@ -50,3 +50,9 @@ def test_ctrl_c_asks_about_a_remote_launch(lab, answer, state):
     terminal.read()
     assert terminal.wait() == 130
     assert lab.states() == [state]
+
+
+def test_metrics_that_do_not_fit_are_named(lab):
+    lab.write("job.py", "print(*(f'{name * 20}_loss=1' for name in 'abc'))")
+    lab.run("job.py")
+    assert "No room for: " + "c" * 20 in spawn(lab, "results").read()

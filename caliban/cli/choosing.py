@@ -89,6 +89,8 @@ def look_at_job(launches: Launches, typed: str) -> tuple[JobRecord, Findings]:
 
 
 def job_id(typed: str) -> int:
+    if typed.startswith("-"):
+        raise UsageError(f"{typed!r} follows --, but a job's arguments are fixed. Use caliban run.")
     if not (typed.isascii() and typed.isdigit() and len(typed) < 10):
         raise UsageError(
             f"{typed!r} is not a job id, which is a number. If it is a group, see its jobs with "

@@ -8,7 +8,9 @@ from caliban.cli import sections
 from caliban.options import Options
 
 
-def gather(flags: Options, profile: str | None = None) -> dict[str, Any]:
+def gather(
+    flags: Options, profile: str | None = None, project: Path | None = None
+) -> dict[str, Any]:
     """Every option of a launch, on any platform."""
     declared = (option for section in sections.of_launch().values() for option in section)
-    return settings.gather(declared, flags, Path.cwd(), profile)
+    return settings.gather(declared, flags, project or Path.cwd(), profile)

@@ -51,15 +51,7 @@ def parse(command: Command, words: Sequence[str]) -> Invocation:
             (invocation.script_args if takes_script else invocation.operands).extend(waiting)
             break
         if takes_script and invocation.operands:
-            if word.partition("=")[0].lstrip("-").replace("-", "_") in invocation.options:
-                raise UsageError(
-                    f"{word!r} follows {invocation.operands[0]}. Put it before the script if it is "
-                    "for Caliban, or after -- if it is for the script."
-                )
-            raise UsageError(
-                f"{word!r} follows {invocation.operands[0]}. Put our flags before the script, and "
-                f"the script's own after --, as in: {invocation.operands[0]} -- {word}"
-            )
+            raise UsageError(_after_the_script(invocation, word))
         if word in _HELP:
             raise HelpWanted
         if word.partition("=")[0] == "--flagfile":
@@ -72,6 +64,20 @@ def parse(command: Command, words: Sequence[str]) -> Invocation:
             invocation.operands.append(word)
     _check_operands(command, invocation.operands)
     return invocation
+
+
+def _after_the_script(invocation: Invocation, word: str) -> str:
+    script = invocation.operands[0]
+    if "sweep" in invocation.flags and word.endswith(".py") and not script.endswith(".py"):
+        return f"{script!r} stands where the script should. Join a sweep's values with commas."
+    if word.partition("=")[0].lstrip("-").replace("-", "_") in invocation.options:
+        advice = (
+            "Put it before the script if it is for Caliban, or after -- if it is for the script."
+        )
+    else:
+        advice = "Put our flags before the script, and the script's own after --, as in: "
+        advice += f"{script} -- {word}"
+    return f"{word!r} follows {script}. {advice}"
 
 
 def _take_flag(

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from caliban.cli import phrases, terminal
 from caliban.cli.tables import table as layout
+from caliban.launch.launches import Launches
 from caliban.launch.readings import Shortfall
-from caliban.results import insight, parameters
+from caliban.results import doubts, insight, parameters
 from caliban.results.table import Mean, Table, Trial
 from caliban.store.metrics import Result
+from caliban.store.records import Selection
 
 _MOST_METRICS = 12
 
@@ -90,6 +92,21 @@ def insights(table: Table) -> list[str]:
     return list(map(terminal.printable, lines))
 
 
+def print_warnings(launches: Launches, selection: Selection, table: Table) -> None:
+    if ids := doubts.diverged(table):
+        terminal.notice(f"Ended with a loss that is not finite: {_named(ids)}.")
+    if ids := doubts.hidden_successes(launches, selection, table):
+        terminal.notice(f"Succeeded, but left out for a later attempt: {_named(ids)}.")
+    if len(ids := doubts.one_job_of_each_code(launches, table)) > 1:
+        terminal.notice(
+            f"These jobs ran {len(ids)} versions of the code. See: caliban diff {ids[0]} {ids[-1]}"
+        )
+
+
+def _named(ids: Sequence[int]) -> str:
+    return f"job{'s' * (len(ids) > 1)} {phrases.some(list(map(str, ids)))}"
+
+
 def print_caveats(shortfall: Shortfall) -> None:
     for platform, problem in shortfall.problems.items():
         terminal.notice(f"Metrics from {platform} may be missing: {problem}")
@@ -104,4 +121,4 @@ def _layout(
 ) -> str:
     """A number is never cut short. Metrics other than the first are dropped to fit."""
     uncut = (*range(whole), *range(len(first), len(first) + len(names)))
-    return layout([*first, *names], rows, uncut, spare=max(0, len(names) - 1))
+    return layout([*first, *names], rows, uncut, spare=max(0, len(names) - 1), say_dropped=True)

@@ -33,13 +33,15 @@ def of_launch(*only: str) -> Sections:
 
 
 def of_resubmit() -> Sections:
-    from caliban.image.options import CLOUD_KEY
-    from caliban.launch.options import PARALLEL, RETRIES
-    from caliban.platform.google.options import PROJECT_ID
-    from caliban.platform.job_options import CPUS, ENV, IN_PLACE, MEMORY, TIMEOUT
+    """Those of a launch that do not choose its jobs. They stand in for the recorded values."""
+    from caliban.launch.options import STEERING
 
-    changeable = (PARALLEL, RETRIES, TIMEOUT, ENV, CPUS, MEMORY, IN_PLACE, CLOUD_KEY, PROJECT_ID)
-    return {"in place of the recorded values": changeable}
+    unwanted = {*STEERING, "export", *(option.name for option in FOLLOWING)}
+    return {
+        title: [option for option in section if option.name not in unwanted]
+        for title, section in of_launch().items()
+        if title != "sweep"
+    }
 
 
 def of_build() -> Sections:

@@ -51,7 +51,7 @@ def _announce(launches: Launches, prepared: start.Prepared, launch: Launch | Non
     terminal.notice(f"Running {plan_views.headline(plan, count)}{plan_views.skipped(plan, count)}")
     if line := plan_views.files_line(plan):
         terminal.notice(line)
-    if not isinstance(plan.code, Survey):
+    if not isinstance(plan.code, Survey) and plan.code["environment"]:
         then, now = plan.code["environment"], prepared.container_spec["environment"]
         if "packages" in now and (changes := list(resubmit.drift(then, now))):
             terminal.notice(f"Packages have changed since then: {phrases.some(changes, 20)}.")

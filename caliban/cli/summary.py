@@ -10,6 +10,7 @@ from caliban.launch.watch import Progress, Watch
 from caliban.results.table import Table
 from caliban.states import UNSUCCESSFUL, JobStatus
 from caliban.store import queries
+from caliban.store.records import Selection
 
 _TOP_ROWS = 5
 _READING_TIME = 5.0
@@ -36,6 +37,8 @@ def print_ending(watch: Watch, progress: Progress) -> None:
             *queries.job_records(connection, newest.having([JobStatus.SUCCEEDED]), 1),
             *queries.job_records(connection, newest, 1),
         ]
+        groups = Selection(xgroups=queries.xgroup_ids_of(connection, newest)).newest()
+        others = sum(queries.counts(connection, groups).values()) - progress.total
     if not examples:
         print("No jobs are left; they have been deleted.")
         return
@@ -54,7 +57,7 @@ def print_ending(watch: Watch, progress: Progress) -> None:
             lines["Outputs"] += " (a retry's are in the first attempt's)"
     if progress.total > 1:
         lines["All jobs"] = f"caliban status{flag}"
-        lines |= _print_the_best(watch, flag)
+        lines |= _print_the_best(watch, flag, of_whole_group=others <= 0)
     lines["Details"] = f"caliban show {job.id}"
     if progress.stuck:
         lines["Go on"] = f"caliban resume{flag}"
@@ -64,11 +67,12 @@ def print_ending(watch: Watch, progress: Progress) -> None:
         lines["Run again"] = f"caliban resubmit{flag}{' --same_code' * is_gone}"
     title = f"{terminal.printable(job.xgroup)}: " if flag else ""
     early = f" ({progress.stopped_early:,} early, as losing)" * bool(progress.stopped_early)
-    print(terminal.paint(f"{title}{phrases.counts(progress.counts)}{early}.", "bold"))
+    rest = f" The group has {phrases.plural(others, 'other job')}." if flag and others > 0 else ""
+    print(terminal.paint(f"{title}{phrases.counts(progress.counts)}{early}.", "bold") + rest)
     print(_aligned(lines))
 
 
-def _print_the_best(watch: Watch, flag: str) -> dict[str, str]:
+def _print_the_best(watch: Watch, flag: str, of_whole_group: bool) -> dict[str, str]:
     """Returns what to type next about them."""
     shortfall = readings.refresh(watch.launches, watch.selection, seconds=_READING_TIME)
     table = Table(watch.launches, watch.selection)
@@ -83,9 +87,13 @@ def _print_the_best(watch: Watch, flag: str) -> dict[str, str]:
         print(winner.replace("Best so far", "The winner", 1), end="\n\n")
     for name in table.unreported:
         terminal.notice(f"No job reported {name}, so they are not ranked by it.")
+    result_views.print_warnings(watch.launches, watch.selection, table)
     result_views.print_caveats(shortfall)
-    best = [f"caliban resubmit --same_code {trial.jobs[0].id}" for trial in table.trials()[:1]]
-    return {"Results": f"caliban results{flag}", **({"Rerun the best": best[0]} if best else {})}
+    steps = {"Results": f"caliban results{flag}"}
+    for trial in table.trials()[:1]:
+        title = "Rerun the best" if of_whole_group else "Rerun the best of these"
+        steps[title] = f"caliban resubmit --same_code {trial.jobs[0].id}"
+    return steps
 
 
 def _group_flag(launches: Sequence[Launch]) -> str:

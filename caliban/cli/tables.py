@@ -29,6 +29,7 @@ def table(
     rows: Sequence[Sequence[object]],
     whole: Collection[int] = (),
     spare: int = 0,
+    say_dropped: bool = False,
 ) -> str:
     """Columns whose index is in `whole` are never cut short. One headed STATE is coloured.
 
@@ -51,6 +52,8 @@ def table(
     if "STATE" in headers:  # Colour comes last, or its codes would count as width.
         states = (str(row[headers.index("STATE")]) for row in rows)
         lines = [line.replace(s, paint_state(s), 1) for line, s in zip(lines, states, strict=True)]
+    if say_dropped and room and (dropped := headers[len(grid[0]) :]):
+        lines.append(_cut(terminal.printable(f"No room for: {', '.join(dropped)}"), room))
     return "\n".join([terminal.paint(top, "bold"), *lines])
 
 

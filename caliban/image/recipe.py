@@ -86,9 +86,9 @@ def relative(project: Path, typed: str) -> str:
     return posixpath.relpath(project / typed, project)
 
 
-def left_out(sources: Sources, given: Options) -> list[str]:
-    """The linked paths that an image with the code in it lacks."""
-    included = folders(sources.project, given)
+def left_out(sources: Sources, given: Options, mounted: Sequence[str]) -> list[str]:
+    """The linked paths that a job lacks, in an image with the code in it."""
+    included = [*folders(sources.project, given), *mounted]
     return [
         path
         for path in sources.linked

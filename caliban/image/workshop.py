@@ -56,14 +56,16 @@ class Workshop:
         *,
         more: Sequence[Step] = (),
         registry: str | None = None,
+        mounted: Sequence[str] = (),
     ) -> dict[str, Any]:
         """Build, push if there is a `registry`, and describe the result for the history.
 
         Without a `program` the image holds only the environment, for code to be mounted in.
+        `mounted` are paths that jobs get in some other way.
         """
         sources = Sources.of(snapshot, list(filter(None, [self._given.get("cloud_key")])))
         layers = self.layers(sources, program, more)
-        if program and (missing := recipe.left_out(sources, self._given)):
+        if program and (missing := recipe.left_out(sources, self._given, mounted)):
             named = ", ".join(missing[:_MOST_NAMED]) + " and more" * (len(missing) > _MOST_NAMED)
             self._notify(f"Not in the image: {named}. -d DIR adds a folder, less credentials.")
         builder = self.builder(snapshot, REMOTE_PLATFORM if program and registry else None)

@@ -1,6 +1,6 @@
 """`--skip_done`: the points that a group has done, or is doing, with the same code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from caliban import home, settings
 from caliban.errors import CalibanError
@@ -16,6 +16,10 @@ from caliban.store.reuse import digest
 from caliban.sweep.points import Point
 
 
+def not_code(sweep_files: Iterable[str | None]) -> set[str]:
+    return {settings.PROJECT_FILE, *filter(None, sweep_files)}
+
+
 def still_to_do(
     history: History, connection: Connection, plan: Plan, manifest: Manifest
 ) -> Callable[[Point], bool]:
@@ -25,8 +29,8 @@ def still_to_do(
     )
     earlier = queries.launches_of(connection, group)
     sweep_files = (plan.sweep_file, *(launch.container_spec["sweep_file"] for launch in earlier))
-    not_code = {settings.PROJECT_FILE, *filter(None, sweep_files)}
-    code = manifest.code(not_code)
+    ignored = not_code(sweep_files)
+    code = manifest.code(ignored)
 
     def changes_since(launch: LaunchRecord) -> list[str] | None:
         """The paths that differ. None if it ran another script, or its code is gone."""
@@ -34,7 +38,7 @@ def still_to_do(
         if (spec["command"][:1], spec["file"]) != (plan.program.command[:1], plan.program.file):
             return None
         try:
-            then = layout.snapshot(history.token, spec).manifest().code(not_code)
+            then = layout.snapshot(history.token, spec).manifest().code(ignored)
         except CalibanError:
             return None
         return sorted(path for path in {*then, *code} if then.get(path) != code.get(path))

@@ -80,6 +80,9 @@ SWEEP = (
     Option("skip_done", "Leave out points that this group has done, or is doing, with this code."),
 )
 
+# What chooses jobs, or ends them early. A resubmission has no use for these.
+STEERING = ("trials", "search", "search_seed", "early_stop")
+
 # These are stored with the launch, beside the backend's own, and a resubmission reuses them.
 RUNNING = (
     Option("platform", "Where the jobs run (local).", options.text, "NAME", "local"),

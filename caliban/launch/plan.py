@@ -4,6 +4,7 @@ Making a plan writes nothing and does not open the history.
 """
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ from caliban.sweep.points import Point, Sweep
 
 Notify = Callable[[str], None]
 _TRIALS_AT_ONCE = 4
+_BRACKETED_VALUES = re.compile(r"[^=]+=\[[^\]\\]*,.*\]")
 
 
 @dataclass
@@ -86,6 +88,8 @@ def plan_sweep(
     given = {**given, "dir": [survey.relative(project, path) or path for path in given["dir"]]}
     backend, options = open_backend(given, notify, flags)
     options |= _search_options(given, flags, points, script_args, seed)
+    for typed in filter(_BRACKETED_VALUES.fullmatch, given["sweep"]):
+        notify(f"--sweep {typed} passes its brackets on. Drop them, or write \\, within one value.")
     if given["trials"] and given["search_seed"] is None:
         notify(f"The draws are those of --search_seed {seed}.")
     if given["skip_done"] and not given["xgroup"]:

@@ -1,24 +1,35 @@
 """Plans new attempts at past jobs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from caliban import settings
 from caliban.errors import UsageError
+from caliban.image.options import BUILDING
 from caliban.launch import legacy_jobs
 from caliban.launch.launches import Launches
-from caliban.launch.options import RUNNING
+from caliban.launch.options import RUNNING, STEERING
 from caliban.launch.plan import Notify, Plan, open_backend, survey_project
 from caliban.options import Options
 from caliban.platform import registry
 from caliban.snapshot.program import Program, find_program
+from caliban.snapshot.survey import Survey
 from caliban.states import FINAL, UNSUCCESSFUL
 from caliban.store import queries
 from caliban.store.records import JobRecord, LaunchRecord, Selection
 from caliban.store.reuse import digest
 from caliban.sweep.points import Point
+
+_OF_THE_CODE = ("link", "output")
+_OF_THE_IMAGE = ("runtime", "image_id", "image_tag", *(option.name for option in BUILDING))
+
+
+class Request(NamedTuple):
+    same_code: bool
+    flags: Options  # In place of the recorded values.
+    settings_in: Callable[[Path], Options]  # Every option, as a project's settings have it today.
 
 
 def choose(launches: Launches, selection: Selection, all_jobs: bool) -> dict[int, JobRecord]:
@@ -41,27 +52,21 @@ def choose(launches: Launches, selection: Selection, all_jobs: bool) -> dict[int
 
 
 def plan_attempts(
-    launches: Launches,
-    chosen: Mapping[int, JobRecord],
-    same_code: bool,
-    overrides: Options,
-    notify: Notify,
+    launches: Launches, chosen: Mapping[int, JobRecord], request: Request, notify: Notify
 ) -> list[Plan]:
     """One plan for each distinct way in which the jobs were launched."""
     batches: dict[str, dict[int, JobRecord]] = defaultdict(dict)
     records: dict[str, LaunchRecord] = {}
     keys: dict[int, str] = {}
     for newest, job in chosen.items():
-        record = launches.of(job).record or _imported(launches, job, same_code)
+        record = launches.of(job).record or _imported(launches, job, request.same_code)
         if not record.id or record.id not in keys:
             spec = record.container_spec
-            code = spec if same_code else (spec["project"], spec["module"])
+            code = spec if request.same_code else (spec["project"], spec["module"])
             keys[record.id] = digest(record.xgroup_id, record.options, code)
             records[keys[record.id]] = record
         batches[keys[record.id]][newest] = job
-    return [
-        _plan(records[key], jobs, same_code, overrides, notify) for key, jobs in batches.items()
-    ]
+    return [_plan(records[key], jobs, request, notify) for key, jobs in batches.items()]
 
 
 def _imported(launches: Launches, job: JobRecord, same_code: bool) -> LaunchRecord:
@@ -72,29 +77,23 @@ def _imported(launches: Launches, job: JobRecord, same_code: bool) -> LaunchReco
 
 
 def _plan(
-    record: LaunchRecord,
-    jobs: Mapping[int, JobRecord],
-    same_code: bool,
-    overrides: Options,
-    notify: Notify,
+    record: LaunchRecord, jobs: Mapping[int, JobRecord], request: Request, notify: Notify
 ) -> Plan:
-    spec = record.container_spec
-    project = Path(spec["project"])
-    known = {option.name: option for option in (*RUNNING, *registry.load(record.platform).options)}
-    if refused := overrides.keys() - known.keys():
-        raise UsageError(f"The platform {record.platform} cannot honour --{min(refused)}. Drop it.")
-    given = settings.overlay(known, record.options, overrides)
-    given |= {"trials": None, "early_stop": None}  # These jobs run to their end, and no others.
+    spec, same_code = record.container_spec, request.same_code
+    if not (project := Path(spec["project"])).is_dir() and not same_code:
+        raise UsageError(f"The project {project} is gone. Use --same_code for the recorded code.")
+    given = _options(record, request)
     if same_code and given.get("in_place"):
         notify("These jobs ran in place. To get the recorded code, they now run in a copy of it.")
         given["in_place"] = False
-    if not same_code and not project.is_dir():
-        raise UsageError(f"The project {project} is gone. Use --same_code for the recorded code.")
-    backend, options = open_backend(given, notify, overrides)
+    backend, options = open_backend(given, notify, request.flags)
+    code: Survey | Mapping[str, Any]
     if same_code:
         program = Program(spec["module"], spec["command"], spec["file"])
+        code = {**spec, "environment": None} if _moves(record, request) else spec
     else:
         program = find_program(project, spec["module"])
+        code = survey_project(project, program, options)
     return Plan(
         xgroup=record.xgroup,
         options=options,
@@ -102,10 +101,36 @@ def _plan(
         project=project,
         program=program,
         points=[Point(j.args, j.script_args, j.params, j.spelling) for j in jobs.values()],
-        code=spec if same_code else survey_project(project, program, options),
+        code=code,
         sweep_file=spec["sweep_file"],
         supersedes=list(jobs),
     )
+
+
+def _options(record: LaunchRecord, request: Request) -> dict[str, Any]:
+    """The flags, over what was recorded, over the few of today's settings that count."""
+    platform, moves = request.flags.get("platform", record.platform), _moves(record, request)
+    known = {option.name: option for option in (*RUNNING, *registry.load(platform).options)}
+    if refused := request.flags.keys() - known.keys():
+        raise UsageError(f"The platform {platform} cannot honour --{min(refused)}. Drop it.")
+    kept = {*_OF_THE_CODE, *(() if moves else _OF_THE_IMAGE)} if request.same_code else set()
+    if refused := request.flags.keys() & kept:
+        raise UsageError(f"--same_code keeps what --{min(refused)} would change. Drop one.")
+    given = {name: record.options.get(name, option.fallback) for name, option in known.items()}
+    if moves or not request.same_code:
+        today = request.settings_in(Path(record.container_spec["project"]))
+        for name, option in known.items():
+            if name in _OF_THE_CODE:  # They describe the project, as its ignore files do.
+                given[name] = list(dict.fromkeys([*given[name], *today[name]]))
+            elif moves and (given[name] == option.fallback or name == "runtime"):
+                given[name] = today[name]
+    given |= {name: known[name].fallback for name in STEERING}
+    return settings.overlay(known, given, request.flags)
+
+
+def _moves(record: LaunchRecord, request: Request) -> bool:
+    """Whether the jobs go to another platform, where their old environment means nothing."""
+    return str(request.flags.get("platform", record.platform)).upper() != record.platform
 
 
 def drift(then: Mapping[str, Any], now: Mapping[str, Any]) -> Iterable[str]:

@@ -54,7 +54,8 @@ def prepare(plan: Plan, vault: Vault) -> Prepared:
             "environment": None,
         }
     else:
-        spec = dict(plan.code)
+        spec = {**plan.code, "work_dir": plan.options["work_dir"]}
+        vault.adopt(layout.vault(vault.root.name, plan.code["work_dir"]), spec["code"])
         vault.manifest(spec["code"])  # Raises now, rather than in each job, if it is gone.
     snapshot = Snapshot(vault.root, spec["code"], plan.project)
     spec["environment"] = plan.backend.prepare(snapshot, plan.program, spec["environment"])

@@ -105,7 +105,7 @@ class Steering:
             ended = metrics.results(connection, self._own.having(FINAL))
         ended = [job for job in ended if job.status is not JobStatus.STOPPED]
         names = dict.fromkeys(name for job in ended for name in job.summaries or ())
-        self._has_seen_metric = self._objective.metric in names
+        self._has_seen_metric = self._objective.among(names).metric in names
         successes = sum(job.status is JobStatus.SUCCEEDED for job in ended)
         if self._has_seen_metric or shortfall.behind or shortfall.problems:
             return
@@ -137,7 +137,7 @@ class Steering:
 
     def _record_of(self, connection: Connection, job: Result) -> Sequence[float]:
         """Only chunks that are new are read."""
-        name = self._objective.metric
+        name = self._objective.among(job.summaries or ()).metric
         if not (summary := job.summary(name)):
             return ()
         known, taken, record = self._records.get(job.id) or (None, 0, array("d"))

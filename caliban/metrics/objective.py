@@ -27,9 +27,13 @@ class Objective(NamedTuple):
         maximize = vocabulary.higher_is_better(best)
         return None if maximize is None else cls(best, maximize)
 
+    def among(self, names: Collection[str]) -> "Objective":
+        """With its metric as these spell it."""
+        return self._replace(metric=resolve(self.metric, names))
+
     def value(self, summaries: Summaries | None, best: bool = False) -> float | None:
         """Its last value, or its best. None if there is no finite one."""
-        if not (summary := Summary.find(summaries, self.metric)):
+        if not (summary := Summary.find(summaries, resolve(self.metric, summaries or ()))):
             return None
         number = summary.best(self.maximize) if best else summary.last
         return number if math.isfinite(number) else None
@@ -41,8 +45,16 @@ class Objective(NamedTuple):
         return -value if self.maximize else value
 
 
-def require(name: str, known: Collection[str], what: str = "metric") -> None:
-    if name not in known:
-        near = [other for other in known if name.lower() in other.lower()]
-        listed = ", ".join(sorted(near or known, key=vocabulary.interest)[:12]) or "none yet"
-        raise UsageError(f"There is no {what} {name!r}.{suggest(name, known)} There is: {listed}.")
+def resolve(name: str, known: Collection[str]) -> str:
+    """The known name that this one stands for, in any letter case; or else itself."""
+    alike = [] if name in known else [other for other in known if other.lower() == name.lower()]
+    return alike[0] if len(alike) == 1 else name
+
+
+def require(name: str, known: Collection[str], what: str = "metric") -> str:
+    """The known name that this one stands for. Raises UsageError."""
+    if (name := resolve(name, known)) in known:
+        return name
+    near = [other for other in known if name.lower() in other.lower()]
+    listed = ", ".join(sorted(near or known, key=vocabulary.interest)[:12]) or "none yet"
+    raise UsageError(f"There is no {what} {name!r}.{suggest(name, known)} There is: {listed}.")

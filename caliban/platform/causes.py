@@ -16,6 +16,7 @@ _GPU_MEMORY = re.compile(
 )
 _MEMORY = re.compile(r"MemoryError\b|std::bad_alloc|[Cc]an(?:not|'t) allocate memory")
 _MISSING = re.compile(r"No such file|not found|does(?:n't| not) exist|FileNotFoundError")
+_EXCEPTION = re.compile(r"(?:\w+\.)*([A-Za-z]{0,60}(?:Error|Exception|Interrupt))(?::|$)")
 _PATH = re.compile(r"[^\s'\"`:,()\[\]]+")
 
 
@@ -34,7 +35,7 @@ def explain(returncode: int, log_end: bytes, project: Path | None = None) -> tup
         return Reason.OUT_OF_MEMORY, out_of_memory(ending)
     hint = _missing_path_hint(lines, project) if project else ""
     reason = Reason.SIGNAL if returncode < 0 else Reason.EXIT_CODE
-    return reason, f"{ending[0].upper()}{ending[1:]}.{hint}"
+    return reason, f"{ending[0].upper()}{ending[1:]}{_exception(lines)}.{hint}"
 
 
 def as_returncode(exit_code: int) -> int:
@@ -59,6 +60,12 @@ def _last_error(log_end: bytes) -> list[str]:
     lines = log_end.decode(errors="replace").splitlines()[-_LAST_LINES:]
     starts = [i for i, line in enumerate(lines) if line.startswith("Traceback (most recent")]
     return lines[starts[-1] :] if starts else lines
+
+
+def _exception(lines: list[str]) -> str:
+    """Only its type, since its text may hold a secret, and this goes into the history."""
+    raised = _EXCEPTION.match(lines[-1]) if lines else None
+    return f" ({raised[1]})" if raised else ""
 
 
 def _missing_path_hint(lines: list[str], project: Path) -> str:

@@ -48,6 +48,7 @@ def prepare(
     recorded: Mapping[str, Any] | None,
     has_gpus: bool,
     ready_registry: Callable[[Engine], str],
+    volumes: Sequence[str] = (),
 ) -> dict[str, Any]:
     """`ready_registry` returns the prefix to push under, once the engine may."""
     given, environ, notify, _ = context
@@ -55,4 +56,6 @@ def prepare(
         return dict(recorded or {"image": given["image_tag"]})
     workshop = Workshop(given, "gpu" if has_gpus else "cpu", environ, notify)
     workshop.check_engine("name an image that is pushed already with --image_tag.")
-    return workshop.make(snapshot, program, registry=ready_registry(workshop.engine))
+    return workshop.make(
+        snapshot, program, registry=ready_registry(workshop.engine), mounted=volumes
+    )

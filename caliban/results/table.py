@@ -74,14 +74,17 @@ class Table:
         jobs = found if is_named else list({job.experiment_id: job for job in found}.values())
         names = dict.fromkeys(name for job in jobs for name in job.summaries or ())
         if objective:
-            require(objective.metric, names)
-        recorded = list(filter(None, (Objective.of(each.options) for each in reversed(records))))
+            objective = objective._replace(metric=require(objective.metric, names))
+        asked = (Objective.of(record.options) for record in reversed(records))
+        recorded = [it.among(names) for it in asked if it]
         usable = (it for it in recorded if it.metric in names)
         self.unreported = {it.metric for it in recorded} - names.keys()
         self.objective = objective or next(usable, None) or Objective.guess(names)
         self.is_search = any(record.options["trials"] for record in records)
         self._drawn = {name for record in records for name in record.options.get("drawn", ())}
         self.best = best
+        self.launches = records
+        self.newest_ids = {job.id for job in jobs}  # Before any are filtered out.
         first = self.objective and self.objective.metric
         self.metrics = sorted(names, key=lambda name: (name != first, vocabulary.interest(name)))
         self.params = varying(jobs)
@@ -142,8 +145,8 @@ class Table:
         )
 
     def means(self, over: Sequence[str]) -> list[Mean]:
-        for name in over:
-            require(name, {key for job in self.jobs for key in job.params}, "parameter")
+        params = {key for job in self.jobs for key in job.params}
+        over = [require(name, params, "parameter") for name in over]
         groups = defaultdict(list)
         for job in self.jobs:
             kept = {name: value for name, value in job.params.items() if name not in over}
@@ -170,7 +173,7 @@ class Table:
             raise UsageError(f"--where {condition!r}: write it like 'lr<0.01' or 'optimizer=adam'.")
         name, compare, typed = parts[1], _SIGNS[parts[2]], parts[3].strip("'\"")
         params = {key for job in jobs for key in job.params}
-        require(name, {*params, *self.metrics, "status"}, "parameter or metric")
+        name = require(name, {*params, *self.metrics, "status"}, "parameter or metric")
         if name == "status" and name not in params:
             require(typed.upper(), JobStatus.__members__, "status")
         wanted = _number(typed)

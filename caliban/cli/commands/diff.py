@@ -34,6 +34,8 @@ def main(invocation: Invocation) -> int:
         print()
     if same := [name for name in ("params", "code", "packages") if not found[name]]:
         print(f"The same in both: {', '.join(same).replace('params', 'parameters')}.")
+    if not found["params"] and not found["code"]:
+        print("Data, and all else that is linked rather than frozen, is not compared.")
     return 0
 
 

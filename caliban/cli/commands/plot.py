@@ -19,9 +19,7 @@ def main(invocation: Invocation) -> int:
     selection = choosing.select_or_latest(launches, invocation)
     measuring.bring_up_to_date(launches, selection, invocation)
     table = Table(launches, selection, objective, where=invocation["where"])
-    names = invocation["metric"] or table.metrics[:1]
-    for name in names:
-        require(name, table.metrics)
+    names = [require(name, table.metrics) for name in invocation["metric"]] or table.metrics[:1]
     jobs = [job for job in table.jobs if set(names) & set(job.summaries or ())]
     if not jobs:
         raise CalibanError("These jobs have reported no metrics, so there is nothing to draw.")

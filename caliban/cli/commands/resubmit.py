@@ -1,6 +1,8 @@
 """`caliban resubmit`."""
 
-from caliban.cli import choosing, job_views, phrases, plan_views, terminal
+from functools import partial
+
+from caliban.cli import choosing, configuring, job_views, phrases, plan_views, terminal
 from caliban.cli.json_output import print_list
 from caliban.cli.parsing import Invocation
 from caliban.cli.starting import start_and_follow
@@ -24,7 +26,8 @@ def main(invocation: Invocation) -> int:
     own = {option.name for option in invocation.command.options}
     overrides = {name: value for name, value in invocation.flags.items() if name not in own}
     same_code = invocation["same_code"]
-    plans = resubmit.plan_attempts(launches, chosen, same_code, overrides, terminal.notice)
+    request = resubmit.Request(same_code, overrides, partial(configuring.gather, {}, None))
+    plans = resubmit.plan_attempts(launches, chosen, request, terminal.notice)
     if invocation["dry_run"]:
         plan_views.print_dry_run([(plan, plan.points) for plan in plans], invocation["json"])
         return 0

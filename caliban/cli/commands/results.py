@@ -11,9 +11,9 @@ from caliban.cli.parsing import Invocation
 from caliban.errors import UsageError
 from caliban.launch.launches import Launches
 from caliban.launch.reconcile import Findings
-from caliban.metrics.objective import Objective, require
+from caliban.metrics.objective import Objective, require, resolve
 from caliban.results import spreadsheet
-from caliban.results.parameters import spelling
+from caliban.results.parameters import ARGS, spelling
 from caliban.results.table import Mean, Table
 from caliban.store import queries
 from caliban.store.metrics import Result
@@ -29,9 +29,9 @@ def main(invocation: Invocation) -> int:
     selection = choosing.select_or_latest(launches, invocation)
     findings = measuring.bring_up_to_date(launches, selection, invocation)
     table = Table(launches, selection, objective, invocation["best"], invocation["where"])
-    names, over, most = invocation["metric"], invocation["mean_over"], invocation["max_jobs"]
-    for name in names:
-        require(name, table.metrics)
+    names = [require(name, table.metrics) for name in invocation["metric"]]
+    over = [resolve(name, table.params) for name in invocation["mean_over"]]
+    most = invocation["max_jobs"]
     if most is None and not (invocation["json"] or invocation["csv"]):
         most = _ROWS
     rows: Sequence[Any] = table.means(over) if over else table.jobs
@@ -48,6 +48,7 @@ def main(invocation: Invocation) -> int:
         print(view(table, shown, names=names))
         more = f" There are {len(rows):,}; --max_jobs 0 shows all." * (len(shown) < len(rows))
         print("", result_views.ranking(table) + more, *result_views.insights(table), sep="\n")
+    result_views.print_warnings(launches, selection, table)
     return 0
 
 
@@ -72,6 +73,7 @@ def _job_cells(
     table: Table, jobs: Sequence[Result], names: Sequence[str]
 ) -> Iterator[list[object]]:
     params = list(dict.fromkeys(name for job in jobs for name in job.params))
+    params += [ARGS] * (ARGS in table.params)
     yield ["id", "status", *params, *names]
     for job in jobs:
         values = (table.value(job, name) for name in names)
@@ -82,6 +84,7 @@ def _mean_cells(
     table: Table, means: Sequence[Mean], names: Sequence[str]
 ) -> Iterator[list[object]]:
     params = list(dict.fromkeys(name for mean in means for name in mean.params))
+    params += [ARGS] * (ARGS in table.params)
     spread_names = (f"{name}_{part}" for name in names for part in ("mean", "std"))
     yield [*params, "n", "failed", *spread_names]
     for mean in means:

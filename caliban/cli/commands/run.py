@@ -67,6 +67,9 @@ def gather_options(invocation: Invocation) -> dict[str, Any]:
         raise UsageError(f"The platform {given['platform']} cannot honour --{name}. Drop it.")
     if invocation.flags.get("detach") and invocation.flags.get("stop_on_exit"):
         raise UsageError("--detach and --stop_on_exit disagree. Drop one.")
+    keys = [typed.partition("=")[0] for typed in invocation.flags.get("sweep", ())]
+    for key in {key for key in keys if keys.count(key) > 1}:
+        raise UsageError(f"--sweep {key} is given twice. Join its values, as in {key}=A,B.")
     return given | {"json": invocation["json"]}
 
 

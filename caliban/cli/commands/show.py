@@ -1,6 +1,7 @@
 """`caliban show`."""
 
 import textwrap
+import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from caliban.cli.parsing import Invocation
 from caliban.launch import log_view
 from caliban.launch.launches import Launch
 from caliban.results import parameters
+from caliban.states import JobStatus
 from caliban.store import queries
 from caliban.store.records import JobRecord
 
@@ -21,6 +23,7 @@ _TAIL_LINES = 15
 _MOST_OUTPUTS = 1000
 _OUTPUTS_SHOWN = 10
 _MARGIN = 13
+_REMOTE_NAMES = ("name", "slurm_id", "jobId")  # Keys of a job's details.
 
 
 def main(invocation: Invocation) -> int:
@@ -71,11 +74,15 @@ def _print(job: JobRecord, facts: dict[str, Any], launch: Launch) -> None:
     print(f"Job {job.id}: {paint_state(job.status)}{took}{' (last seen)' * facts['stale']}")
     room = (terminal.width() or 10**6) - _MARGIN
     command = facts["command"] or [*launch.container_spec.get("command", ()), *job.args]
+    is_live = job.status is JobStatus.RUNNING and launch.has_files_here
     sections: dict[str, Sequence[str | None]] = {
         "Cause" if job.status.is_terminal() else "Note": textwrap.wrap(job.message or "", room),
         "Group": [job.xgroup],
         "Attempt": _attempt(job, facts["newest_attempt"]),
-        "Platform": [f"{job.platform}, launched by {job.user} on {facts['host']}", job.url],
+        "Platform": [
+            f"{job.platform}, launched by {job.user} on {facts['host']}",
+            *_whereabouts(job),
+        ],
         "Replicas": [*map(_replica, facts["replicas"] or ()), job.details.get("warning")],
         "Parameters": [parameters.label(job)],
         "Command": [phrases.shell(command)],
@@ -83,12 +90,25 @@ def _print(job: JobRecord, facts: dict[str, Any], launch: Launch) -> None:
         "Environment": _environment(job, facts["environment"] or {}),
         "History": [f"{phrases.moment(step['at'])}  {step['status']}" for step in facts["history"]],
         "Outputs": _outputs(job, facts, launch.keeps_outputs),
-        "Log": [phrases.path(facts["log"]), *(f"| {line}" for line in facts["log_tail"])],
+        "Log": [_log(facts["log"], is_live), *(f"| {line}" for line in facts["log_tail"])],
     }
     for title, lines in sections.items():
         for index, line in enumerate(filter(None, lines)):
             heading = terminal.paint(f"{'' if index else title:<{_MARGIN}}", "bold")
             print(heading + terminal.printable(line.expandtabs()))
+
+
+def _whereabouts(job: JobRecord) -> list[str | None]:
+    name = next(filter(None, map(job.details.get, _REMOTE_NAMES)), None)
+    namespace = job.spec.get("metadata", {}).get("namespace")
+    return [name and f"known there as {name}{f', in {namespace}' if namespace else ''}", job.url]
+
+
+def _log(path: Path, is_being_written: bool) -> str:
+    if not is_being_written or not path.exists():
+        return phrases.path(path)
+    quiet = phrases.duration(time.time() - path.stat().st_mtime)
+    return f"{phrases.path(path)}, last written {quiet} ago"
 
 
 def _attempt(job: JobRecord, newest: int) -> list[str]:

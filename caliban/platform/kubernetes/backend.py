@@ -89,8 +89,9 @@ class KubernetesBackend(TeamBackend):
             # What the cluster would refuse is found before the build, and with nothing recorded.
             submission.rehearse(self._connect(address), self._kind, self.render(Task(program, [])))
         has_gpus = bool(hardware.gpus(self.context.options))
+        volumes = template.mounted_in_workdir(self.context.options)
         image = remote_image.prepare(
-            self.context, snapshot, program, recorded, has_gpus, self._registry
+            self.context, snapshot, program, recorded, has_gpus, self._registry, volumes
         )
         return image | cluster
 
