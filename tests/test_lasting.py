@@ -1,6 +1,8 @@
-"""What users' programs and stored data rely on. Entries may be added here, and never removed."""
+"""What users' programs and stored data rely on. Pins and fixtures are added, and never removed."""
 
+import inspect
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from importlib import import_module
@@ -8,39 +10,88 @@ from importlib import import_module
 import pytest
 
 from caliban.cli.grammar import COMMANDS, EXPANSION
+from caliban.states import JobStatus, Reason
 from caliban.store import schema
-from tests.lab import DATA
+from tests.lab import DATA, tree
 
 PINNED = json.loads((DATA / "public.json").read_bytes())
+MODULES = ("api", "history.types", "history.util", "platform.api")
+VERSIONS = [f"{number:04}" for number in range(1, int(schema.VERSION) + 1)]
 
 
-def test_public_python_names_stay():
-    for module, names in PINNED["python"].items():
-        assert set(names.split()) <= set(import_module(module).__all__)
+def python_surface():
+    """Each module's names, each class's members, and each function's parameters by position."""
+    found = {"states": list(JobStatus), "reasons": list(Reason)}
+    for module in (import_module(f"caliban.{name}") for name in MODULES):
+        found[module.__name__] = module.__all__
+        for name in module.__all__:
+            found |= describe(name, getattr(module, name))
+    return found
 
 
-def test_flags_stay():
-    for name, flags in PINNED["flags"].items():
-        assert set(flags.split()) <= COMMANDS.get(name, EXPANSION).all_options().keys()
+def describe(name, thing):
+    if inspect.isfunction(thing) and thing.__module__.startswith("caliban"):
+        parameters = enumerate(inspect.signature(thing).parameters.values())
+        return {
+            name: [p.name if p.kind >= p.KEYWORD_ONLY else f"{n}:{p.name}" for n, p in parameters]
+        }
+    if not inspect.isclass(thing) or issubclass(thing, str):
+        return {}
+    own = {key for key in (*vars(thing), *inspect.get_annotations(thing)) if key[0] != "_"}
+    if hasattr(thing, "__table__"):  # The other columns are not public.
+        own &= {*inspect.get_annotations(thing), "get_or_create", "generate_name"}
+    found = {
+        name: [*sorted(own), *(f"{n}:{it}" for n, it in enumerate(getattr(thing, "_fields", ())))]
+    }
+    for key in sorted(own | ({"__init__"} & vars(thing).keys())):
+        member = inspect.getattr_static(thing, key, None)
+        found |= describe(f"{name}.{key}", getattr(member, "__func__", member))
+    return found
 
 
-@pytest.mark.parametrize("version", [f"{n:04}" for n in range(1, int(schema.VERSION) + 1)])
-def test_a_history_of_each_version_opens_whole_with_the_same_json_keys(new_lab, version):
-    new_lab.home.mkdir()
+def flags():
+    return {
+        command.name: [it for o in command.all_options().values() for it in (o.name, o.short) if it]
+        for command in (*COMMANDS.values(), EXPANSION)
+    }
+
+
+@pytest.mark.parametrize(("section", "offered"), [("python", python_surface), ("flags", flags)])
+def test_what_was_offered_stays_and_what_is_offered_is_pinned(section, offered):
+    then = {(name, word) for name, words in PINNED[section].items() for word in words.split()}
+    now = {(name, str(word)) for name, words in offered().items() for word in words}
+    assert then - now == set(), "users' programs rely on these"
+    assert now - then == set(), "add these to tests/data/public.json"
+
+
+@pytest.fixture(params=VERSIONS)
+def old_lab(request, new_lab):
+    """A home as that version left it: one success, and a failure that was retried."""
+    shutil.copytree(DATA / f"home-{request.param}", new_lab.home)
     with closing(sqlite3.connect(new_lab.home / "history.db")) as connection:
-        connection.executescript((DATA / f"history-{version}.sql").read_text())
-    user = {"LOGNAME": "researcher"}
-    assert [job["exit_code"] for job in new_lab.json("status", env=user)] == [0, 3, 3]
-    assert new_lab.json("metrics", 1, env=user) == {"loss": [{"step": 1, "value": 0.5}]}
+        connection.executescript((new_lab.home / "history.sql").read_text())
+    new_lab.env["LOGNAME"] = "researcher"
+    return new_lab
+
+
+def test_a_home_of_each_version_opens_whole_and_its_code_runs_again(old_lab):
+    assert [job["exit_code"] for job in old_lab.json("status")] == [0, 3, 3]
+    assert old_lab.json("metrics", 1) == {"loss": [{"step": 1, "value": 0.5}]}
+    old_lab.caliban("resubmit", "--yes", "--same_code", 1)
+    for job in (1, 4):
+        assert old_lab.call("logs", job).stdout == "step=1 loss=0.5\n"
+        assert tree(old_lab.json("show", job)["output_dir"]) == {"model.txt": b"weights\n"}
+
+
+def test_json_keys_stay(old_lab):
     for command, keys in PINNED["keys"].items():
-        found = new_lab.json(*command.split(), env=user)
-        assert set(keys.split()) <= (found[0] if isinstance(found, list) else found).keys()
+        found = old_lab.json(*(word.replace("DATA", str(DATA)) for word in command.split()))
+        assert set(keys.split()) == (found[0] if isinstance(found, list) else found).keys()
 
 
 def test_a_history_is_backed_up_before_it_is_migrated(lab, monkeypatch):
     monkeypatch.setattr(schema, "is_current", lambda *_: False)
     lab.call("status")
+    query = "SELECT token FROM identity"
     with closing(sqlite3.connect(lab.home / f"history.db.before-{schema.VERSION}")) as backup:
-        assert backup.execute("SELECT token FROM identity").fetchall() == lab.sql(
-            "SELECT token FROM identity"
-        )
+        assert backup.execute(query).fetchall() == lab.sql(query)

@@ -10,7 +10,6 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from caliban.history.types import Base, JobStatus
-from caliban.history.util import get_mem_engine
 from caliban.states import FINAL, may_become
 from caliban.store import queries, schema, sqlite, transitions
 from caliban.store.history import History
@@ -18,8 +17,8 @@ from caliban.store.records import Selection
 from tests.lab import kill, until
 
 
-def test_the_migrations_build_the_models_at_the_stated_version():
-    with get_mem_engine().connect() as connection:
+def test_the_migrations_build_the_tables_at_the_stated_version(either_database):
+    with History.open().read() as connection:
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, Base.metadata) == []
         assert context.get_current_revision() == schema.VERSION
@@ -31,7 +30,7 @@ def test_a_final_state_never_changes_and_late_news_never_moves_a_job_back():
     assert [old for old in JobStatus if may_become(old, JobStatus.QUEUED)] == ["SUBMITTING"]
 
 
-def test_the_loser_of_a_race_changes_nothing(lab):
+def test_the_loser_of_a_race_changes_nothing(lab, either_database):
     lab.hold("--retries", "1")
     kill(*lab.supervisors())
     history = History.open()
@@ -133,7 +132,8 @@ def test_reports_do_not_wait_for_a_long_write(lab, either_database):
     assert lab.states() == ["SUCCEEDED"]
 
 
-def test_a_history_from_a_newer_release_is_refused(lab):
+def test_a_history_from_a_newer_release_is_refused(lab, either_database):
+    lab.call("status")
     lab.sql("UPDATE alembic_version SET version_num = '9999'")
     assert "Upgrade Caliban" in lab.call("status", code=1).stderr
 

@@ -1,7 +1,7 @@
 """When jobs are quick, several are claimed ahead, so that they share the cost of a commit.
 
-A sprint submits them as others end, with no look at the history. It is short, so a stop is soon
-seen. Jobs that it did not reach are SUBMITTING and absent, and the next round puts them back.
+A sprint submits them as others end, and writes nothing. It ends soon, and at once on a stop. Jobs
+that it did not reach are SUBMITTING and absent, so the next round puts them back.
 """
 
 import sys
@@ -10,6 +10,8 @@ from collections import deque
 from collections.abc import Iterator
 
 from caliban.launch.launches import Launch
+from caliban.store import queries
+from caliban.store.history import History
 from caliban.store.records import LiveJob
 
 _LONGEST = 0.2  # Seconds.
@@ -18,9 +20,10 @@ _ENDINGS_TIMED = 32
 
 
 class Sprint:
-    def __init__(self, launch: Launch, parallel: int | None) -> None:
-        self._launch = launch
-        self._parallel = parallel or sys.maxsize
+    def __init__(self, history: History, launch: Launch) -> None:
+        assert launch.record
+        self._history, self._launch, self._launch_id = history, launch, launch.record.id
+        self._parallel = launch.record.parallel or sys.maxsize
         self._endings: deque[float] = deque(maxlen=_ENDINGS_TIMED)
 
     def note_endings(self, count: int) -> None:
@@ -52,3 +55,6 @@ class Sprint:
                 for ref, seen in zip(refs, backend.poll(refs), strict=True)
                 if not seen or seen.lingers or not seen.status.is_terminal()
             ]
+            with self._history.read() as connection:
+                if queries.has_stop_request(connection, self._launch_id):
+                    return

@@ -50,7 +50,7 @@ class Supervisor:
         environ = Seat(history, record.token).environment() or {}
         self._launch = Launch(history, record.platform, record, environ)
         self._steering = Steering.of(Launches(history), self._launch)
-        self._sprint = Sprint(self._launch, record.parallel)
+        self._sprint = Sprint(history, self._launch)
         self._history = history
         self._record = record
         self._pause = _SHORTEST_PAUSE

@@ -43,10 +43,15 @@ _JOBS = (
     .join(experiments, experiments.c.id == jobs.c.experiment_id)
     .join(xgroups, xgroups.c.id == jobs.c.xgroup_id)
 )
-# A supervisor runs this once for each job, so it is built once, with nothing left to expand.
+# A supervisor runs these for each job, so they are built once, with nothing left to expand.
 _IN_FLIGHT_OF_LAUNCH = LIVE_JOBS.where(
     jobs.c.launch_id == bindparam("launch"),
     jobs.c.status.in_([bindparam(None, status, jobs.c.status.type) for status in IN_FLIGHT]),
+)
+_STOPPED_BEFORE_SUBMISSION = select(jobs.c.id).where(
+    jobs.c.launch_id == bindparam("launch"),
+    jobs.c.status == JobStatus.SUBMITTING,
+    jobs.c.stop_grace.is_not(None),
 )
 
 
@@ -107,6 +112,11 @@ def in_flight(connection: Connection, selection: Selection) -> list[LiveJob]:
 
 def in_flight_of_launch(connection: Connection, launch_id: int) -> list[LiveJob]:
     return list(map(LiveJob._make, connection.execute(_IN_FLIGHT_OF_LAUNCH, {"launch": launch_id})))
+
+
+def has_stop_request(connection: Connection, launch_id: int) -> bool:
+    """For any of its jobs that are SUBMITTING."""
+    return connection.scalar(_STOPPED_BEFORE_SUBMISSION, {"launch": launch_id}) is not None
 
 
 def counts(connection: Connection, selection: Selection) -> dict[JobStatus, int]:

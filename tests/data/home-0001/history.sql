@@ -13,7 +13,7 @@ CREATE TABLE container_specs (
 	CONSTRAINT pk_container_specs PRIMARY KEY (id), 
 	CONSTRAINT uq_container_specs_digest UNIQUE (digest)
 );
-INSERT INTO "container_specs" VALUES(1,'researcher','{"project": "/home/researcher/project", "module": "job.sh", "command": ["/bin/bash", "job.sh"], "file": "job.sh", "sweep_file": null, "code": "7696d935b690537f6b8c6d423719dea59accc80d15957a305f548003ce31abcd", "work_dir": null, "git": null, "environment": {"python": "3.11.7", "packages": {"numpy": "2.0.0"}}}','2026-12-25 10:47:03.512870','405a69266af2bbb876bca6e72354cb02');
+INSERT INTO "container_specs" VALUES(1,'researcher','{"project": "/home/researcher/project", "module": "job.sh", "command": ["/bin/bash", "job.sh"], "file": "job.sh", "sweep_file": null, "code": "d64f35637ed30a408945656d0dbd9b15484fe1f1c2e540b7b3f136d0511475bd", "work_dir": null, "git": null, "environment": {"python": "3.11.7", "packages": {"numpy": "2.0.0"}}}','2026-12-25 16:00:25.802958','47adf9ad72b5539ee6115019e13d54c2');
 CREATE TABLE events (
 	id INTEGER NOT NULL, 
 	job_id INTEGER NOT NULL, 
@@ -22,15 +22,15 @@ CREATE TABLE events (
 	CONSTRAINT pk_events PRIMARY KEY (id), 
 	CONSTRAINT fk_events_job_id FOREIGN KEY(job_id) REFERENCES jobs (id)
 );
-INSERT INTO "events" VALUES(1,1,'SUBMITTED','2026-12-25 10:47:04.095228');
-INSERT INTO "events" VALUES(2,1,'RUNNING','2026-12-25 10:47:04.187100');
-INSERT INTO "events" VALUES(3,1,'SUCCEEDED','2026-12-25 10:47:04.192153');
-INSERT INTO "events" VALUES(4,2,'SUBMITTED','2026-12-25 10:47:04.199475');
-INSERT INTO "events" VALUES(5,2,'RUNNING','2026-12-25 10:47:04.199525');
-INSERT INTO "events" VALUES(6,2,'FAILED','2026-12-25 10:47:04.204282');
-INSERT INTO "events" VALUES(7,3,'SUBMITTED','2026-12-25 10:47:04.219172');
-INSERT INTO "events" VALUES(8,3,'RUNNING','2026-12-25 10:47:04.219425');
-INSERT INTO "events" VALUES(9,3,'FAILED','2026-12-25 10:47:04.224735');
+INSERT INTO "events" VALUES(1,1,'SUBMITTED','2026-12-25 16:00:26.288861');
+INSERT INTO "events" VALUES(2,1,'RUNNING','2026-12-25 16:00:26.357540');
+INSERT INTO "events" VALUES(3,1,'SUCCEEDED','2026-12-25 16:00:26.373052');
+INSERT INTO "events" VALUES(4,2,'SUBMITTED','2026-12-25 16:00:26.382555');
+INSERT INTO "events" VALUES(5,2,'RUNNING','2026-12-25 16:00:26.381769');
+INSERT INTO "events" VALUES(6,2,'FAILED','2026-12-25 16:00:26.398031');
+INSERT INTO "events" VALUES(7,3,'SUBMITTED','2026-12-25 16:00:26.415578');
+INSERT INTO "events" VALUES(8,3,'RUNNING','2026-12-25 16:00:26.416665');
+INSERT INTO "events" VALUES(9,3,'FAILED','2026-12-25 16:00:26.426346');
 CREATE TABLE experiment_groups (
 	id INTEGER NOT NULL, 
 	name VARCHAR NOT NULL, 
@@ -40,7 +40,7 @@ CREATE TABLE experiment_groups (
 	CONSTRAINT pk_experiment_groups PRIMARY KEY (id), 
 	CONSTRAINT uq_experiment_groups_digest UNIQUE (digest)
 );
-INSERT INTO "experiment_groups" VALUES(1,'first','researcher','2026-12-25 10:47:03.512870','1f7a649efd1a05ddd9d880f86ad124a4');
+INSERT INTO "experiment_groups" VALUES(1,'first','researcher','2026-12-25 16:00:25.802958','1f7a649efd1a05ddd9d880f86ad124a4');
 CREATE TABLE experiments (
 	id INTEGER NOT NULL, 
 	xgroup_id INTEGER NOT NULL, 
@@ -56,13 +56,13 @@ CREATE TABLE experiments (
 	CONSTRAINT fk_experiments_xgroup_id FOREIGN KEY(xgroup_id) REFERENCES experiment_groups (id), 
 	CONSTRAINT fk_experiments_container_spec_id FOREIGN KEY(container_spec_id) REFERENCES container_specs (id)
 );
-INSERT INTO "experiments" VALUES(1,1,1,'[]','{"exit": 0}','["--exit", "0"]','{}','2026-12-25 10:47:03.512870','94e9f13c7db098128b41804677b06809');
-INSERT INTO "experiments" VALUES(2,1,1,'[]','{"exit": 3}','["--exit", "3"]','{}','2026-12-25 10:47:03.512870','da35f0564ad4dc05e0c148be28b0b083');
+INSERT INTO "experiments" VALUES(1,1,1,'[]','{"exit": 0}','["--exit", "0"]','{}','2026-12-25 16:00:25.802958','94e9f13c7db098128b41804677b06809');
+INSERT INTO "experiments" VALUES(2,1,1,'[]','{"exit": 3}','["--exit", "3"]','{}','2026-12-25 16:00:25.802958','da35f0564ad4dc05e0c148be28b0b083');
 CREATE TABLE identity (
 	token VARCHAR NOT NULL, 
 	CONSTRAINT pk_identity PRIMARY KEY (token)
 );
-INSERT INTO "identity" VALUES('adbc4942');
+INSERT INTO "identity" VALUES('80f1971e');
 CREATE TABLE job_specs (
 	id INTEGER NOT NULL, 
 	experiment_id INTEGER NOT NULL, 
@@ -74,8 +74,8 @@ CREATE TABLE job_specs (
 	CONSTRAINT uq_job_specs_digest UNIQUE (digest), 
 	CONSTRAINT fk_job_specs_experiment_id FOREIGN KEY(experiment_id) REFERENCES experiments (id)
 );
-INSERT INTO "job_specs" VALUES(1,1,'LOCAL','{"command": ["/bin/bash", "job.sh", "--exit", "0"], "first_arg": 2, "runtime": "host", "env": {}, "env_from_shell": [], "gpus": null, "in_place": false, "timeout": null, "grace": 10.0}','2026-12-25 10:47:03.512870','c56729afa02087196e273e8ed4fb878f');
-INSERT INTO "job_specs" VALUES(2,2,'LOCAL','{"command": ["/bin/bash", "job.sh", "--exit", "3"], "first_arg": 2, "runtime": "host", "env": {}, "env_from_shell": [], "gpus": null, "in_place": false, "timeout": null, "grace": 10.0}','2026-12-25 10:47:03.512870','933fbd114878010c6bc8146eabc5f3b3');
+INSERT INTO "job_specs" VALUES(1,1,'LOCAL','{"command": ["/bin/bash", "job.sh", "--exit", "0"], "first_arg": 2, "runtime": "host", "env": {}, "env_from_shell": [], "gpus": null, "in_place": false, "timeout": null, "grace": 10.0}','2026-12-25 16:00:25.802958','c56729afa02087196e273e8ed4fb878f');
+INSERT INTO "job_specs" VALUES(2,2,'LOCAL','{"command": ["/bin/bash", "job.sh", "--exit", "3"], "first_arg": 2, "runtime": "host", "env": {}, "env_from_shell": [], "gpus": null, "in_place": false, "timeout": null, "grace": 10.0}','2026-12-25 16:00:25.802958','933fbd114878010c6bc8146eabc5f3b3');
 CREATE TABLE jobs (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	job_spec_id INTEGER NOT NULL, 
@@ -113,9 +113,9 @@ CREATE TABLE jobs (
 	CONSTRAINT fk_jobs_launch_id FOREIGN KEY(launch_id) REFERENCES launches (id), 
 	CONSTRAINT fk_jobs_retry_of FOREIGN KEY(retry_of) REFERENCES jobs (id)
 );
-INSERT INTO "jobs" VALUES(1,1,1,1,1,NULL,'researcher','{"ret_code": 0}','SUCCEEDED',0,1,1,0,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'2026-12-25 10:47:03.512870','2026-12-25 10:47:04.091112','2026-12-25 10:47:04.187100','2026-12-25 10:47:04.192153','2026-12-25 10:47:04.193991');
-INSERT INTO "jobs" VALUES(2,2,2,1,1,NULL,'researcher','{"ret_code": 3}','FAILED',1,1,1,0,NULL,NULL,3,NULL,'exit_code','Exited with code 3.',NULL,NULL,NULL,NULL,'2026-12-25 10:47:03.512870','2026-12-25 10:47:04.196597','2026-12-25 10:47:04.199525','2026-12-25 10:47:04.204282','2026-12-25 10:47:04.206631');
-INSERT INTO "jobs" VALUES(3,2,2,1,1,2,'researcher','{"ret_code": 3}','FAILED',0,2,0,0,2,NULL,3,NULL,'exit_code','Exited with code 3.',NULL,NULL,NULL,NULL,'2026-12-25 10:47:04.207069','2026-12-25 10:47:04.216618','2026-12-25 10:47:04.219425','2026-12-25 10:47:04.224735','2026-12-25 10:47:04.226997');
+INSERT INTO "jobs" VALUES(1,1,1,1,1,NULL,'researcher','{"ret_code": 0}','SUCCEEDED',0,1,1,0,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'2026-12-25 16:00:25.802958','2026-12-25 16:00:26.275948','2026-12-25 16:00:26.357540','2026-12-25 16:00:26.373052','2026-12-25 16:00:26.374899');
+INSERT INTO "jobs" VALUES(2,2,2,1,1,NULL,'researcher','{"ret_code": 3}','FAILED',1,1,1,0,NULL,NULL,3,NULL,'exit_code','Exited with code 3.',NULL,NULL,NULL,NULL,'2026-12-25 16:00:25.802958','2026-12-25 16:00:26.377092','2026-12-25 16:00:26.381769','2026-12-25 16:00:26.398031','2026-12-25 16:00:26.399755');
+INSERT INTO "jobs" VALUES(3,2,2,1,1,2,'researcher','{"ret_code": 3}','FAILED',0,2,0,0,2,NULL,3,NULL,'exit_code','Exited with code 3.',NULL,NULL,NULL,NULL,'2026-12-25 16:00:26.399994','2026-12-25 16:00:26.408500','2026-12-25 16:00:26.416665','2026-12-25 16:00:26.426346','2026-12-25 16:00:26.428294');
 CREATE TABLE launches (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	xgroup_id INTEGER NOT NULL, 
@@ -134,7 +134,7 @@ CREATE TABLE launches (
 	CONSTRAINT fk_launches_xgroup_id FOREIGN KEY(xgroup_id) REFERENCES experiment_groups (id), 
 	CONSTRAINT fk_launches_container_spec_id FOREIGN KEY(container_spec_id) REFERENCES container_specs (id)
 );
-INSERT INTO "launches" VALUES(1,1,1,'20261225-d9d9ccd8','researcher','laptop','/home/researcher/home','LOCAL',1,'{"platform": "local", "parallel": null, "retries": 1, "link": [], "output": [], "work_dir": null, "metric_pattern": [], "minimize": null, "maximize": null, "trials": null, "search": "random", "search_seed": null, "early_stop": null, "default_mode": null, "gcloud": null, "mlflow_config": null, "uv": null, "julia_version": null, "build_time_credentials": null, "env": [], "timeout": null, "grace": 10.0, "gpus": null, "nogpu": false, "gpu_busy_share": 0.25, "in_place": false, "cpus": null, "memory": null, "runtime": "host", "cloud_key": null, "base_image": null, "dockerfile": null, "extras": [], "no_cache": false, "apt_packages": null, "dir": [], "registry": null, "image_id": null, "docker_run_args": null, "mount": [], "distributed": null, "workers": null, "procs_per_worker": null, "parameter_servers": null, "evaluators": null, "success_policy": null, "restart_policy": null, "max_restarts": null}',0,NULL,'2026-12-25 10:47:03.512870');
+INSERT INTO "launches" VALUES(1,1,1,'20261225-22ee71ad','researcher','laptop','/home/researcher/home','LOCAL',1,'{"platform": "local", "parallel": null, "retries": 1, "link": [], "output": [], "work_dir": null, "metric_pattern": [], "minimize": null, "maximize": null, "trials": null, "search": "random", "search_seed": null, "early_stop": null, "default_mode": null, "gcloud": null, "mlflow_config": null, "uv": null, "julia_version": null, "build_time_credentials": null, "env": [], "timeout": null, "grace": 10.0, "gpus": null, "nogpu": false, "gpu_busy_share": 0.25, "in_place": false, "cpus": null, "memory": null, "runtime": "host", "cloud_key": null, "base_image": null, "dockerfile": null, "extras": [], "no_cache": false, "apt_packages": null, "dir": [], "registry": null, "image_id": null, "docker_run_args": null, "mount": [], "distributed": null, "workers": null, "procs_per_worker": null, "parameter_servers": null, "evaluators": null, "success_policy": null, "restart_policy": null, "max_restarts": null}',0,NULL,'2026-12-25 16:00:25.802958');
 CREATE TABLE metric_chunks (
 	id INTEGER NOT NULL, 
 	job_id INTEGER NOT NULL, 
