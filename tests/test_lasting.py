@@ -30,7 +30,7 @@ def python_surface():
 
 
 def describe(name, thing):
-    if inspect.isfunction(thing) and thing.__module__.startswith("caliban"):
+    if inspect.isfunction(thing):
         parameters = enumerate(inspect.signature(thing).parameters.values())
         return {
             name: [p.name if p.kind >= p.KEYWORD_ONLY else f"{n}:{p.name}" for n, p in parameters]

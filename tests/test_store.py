@@ -41,6 +41,20 @@ def test_the_loser_of_a_race_changes_nothing(lab, either_database):
     assert lab.stored_states() == ["FAILED", "QUEUED"]
 
 
+def test_a_long_report_never_shows_a_failure_without_its_retry(lab, either_database, monkeypatch):
+    lab.hold("--retries=1", "--parallel=2", "--sweep=a=1,2", running=2)
+    kill(*lab.supervisors())
+    monkeypatch.setattr(queries, "_PAGE", 1)
+    history = History.open()
+    with history.read() as reader:
+        report = queries.job_records(reader, Selection())
+        next(report)
+        with history.write() as writer:
+            (job,) = queries.in_flight(writer, Selection(ids=[2]))
+            transitions.apply(writer, [transitions.Change(job, JobStatus.FAILED, {})])
+        assert [job.status for job in report] == ["FAILED", "QUEUED"]
+
+
 @pytest.mark.parametrize("count", [6, pytest.param(32, marks=pytest.mark.full)])
 def test_first_ever_launches_at_once_while_status_loops(new_lab, count):
     launches = [new_lab.start("run", "-g", "g", "--detach", "job.py") for _ in range(count)]

@@ -93,11 +93,19 @@ def job_ids(connection: Connection, selection: Selection, last: int | None = Non
 def job_records(
     connection: Connection, selection: Selection, last: int | None = None
 ) -> Iterator[JobRecord]:
-    """Oldest first, a page at a time, with no cursor left open between pages."""
+    """Oldest first, a page at a time, with no cursor left open between pages.
+
+    Jobs that are added meanwhile come too, so that a failure is not seen without its retry.
+    """
     ids = job_ids(connection, selection, last)
-    for start in range(0, len(ids), _PAGE):
-        page = _JOBS.where(jobs.c.id.in_(ids[start : start + _PAGE])).order_by(jobs.c.id)
-        yield from map(JobRecord._make, connection.execute(page).all())
+    while ids:
+        for start in range(0, len(ids), _PAGE):
+            page = _JOBS.where(jobs.c.id.in_(ids[start : start + _PAGE])).order_by(jobs.c.id)
+            yield from map(JobRecord._make, connection.execute(page).all())
+        if last is not None or selection.ids is not None:
+            return
+        later = select(jobs.c.id).where(jobs.c.id > ids[-1], *conditions(selection))
+        ids = list(connection.scalars(later.order_by(jobs.c.id)))
 
 
 def job_record(connection: Connection, job_id: int) -> JobRecord | None:
