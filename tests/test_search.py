@@ -177,6 +177,13 @@ def test_no_job_is_judged_too_soon_or_against_too_few(rule):
     assert not any((rule(bad[:2], [good] * 3), rule(bad, [good]), rule(good, [good, bad, bad])))
 
 
+@pytest.mark.parametrize(("jobs", "kept"), [(3, 1), (5, 1), (6, 2), (10, 3)])
+def test_asha_keeps_the_best_third_rounded_down(jobs, kept):
+    records = [[place] * 3 for place in range(jobs)]
+    stopped = [RULES["asha"](own, [r for r in records if r is not own]) for own in records]
+    assert list(map(bool, stopped)) == [False] * kept + [True] * (jobs - kept)
+
+
 @pytest.mark.full
 def test_a_small_search_on_the_cluster(lab, cluster):
     cluster.settle(lab)

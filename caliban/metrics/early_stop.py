@@ -3,7 +3,6 @@
 A record is a job's best badness so far, at each of its reports. Jobs are compared report by report.
 """
 
-import math
 import statistics
 from collections.abc import Callable, Sequence
 
@@ -23,7 +22,7 @@ def _median(own: Record, others: Sequence[Record]) -> str | None:
 
 
 def _asha(own: Record, others: Sequence[Record]) -> str | None:
-    """At reports 3, 9, 27 and so on, only the best third goes on."""
+    """At reports 3, 9, 27 and so on, only the best third goes on, rounded down."""
     if len(own) < _FIRST_REPORT:
         return None
     rung = _FIRST_REPORT
@@ -31,7 +30,7 @@ def _asha(own: Record, others: Sequence[Record]) -> str | None:
         rung *= _RUNG_FACTOR
     peers = _at(rung, others)
     ahead = sum(peer < own[rung - 1] for peer in peers)
-    if len(peers) >= _RUNG_FACTOR - 1 and ahead >= math.ceil((len(peers) + 1) / _RUNG_FACTOR):
+    if 0 < (len(peers) + 1) // _RUNG_FACTOR <= ahead:
         return f"not in the best third of {len(peers) + 1} jobs at report {rung}"
     return None
 

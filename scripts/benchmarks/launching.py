@@ -15,7 +15,7 @@ def jobs(bench: Bench) -> None:
     if shutil.which("parallel"):
         commands["GNU parallel"] = ["parallel", "--will-cite", "-j2", *job]
     commands["caliban run"] = [CALIBAN, "run", "--parallel=2", *bench.config(n=1000), "noop.py"]
-    bench.compare(commands, rounds=3, lines=1000)
+    bench.compare(commands, rounds=7, lines=1000)
 
 
 def startup(bench: Bench) -> None:
