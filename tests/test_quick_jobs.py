@@ -69,10 +69,11 @@ def test_a_stop_reaches_those_that_were_claimed_ahead(lab, start, is_supervised)
 def test_only_a_run_of_quick_endings_starts_a_sprint():
     with mock.patch("time.monotonic", return_value=0) as clock:
         sprint = Sprint(mock.Mock(), mock.Mock(backend=mock.Mock(pace=0)))
-        sprint.note_endings(31)
-        assert sprint.length() == 0
         sprint.note_endings(1)
         clock.return_value = 0.5
-        assert sprint.length() == 9
+        sprint.note_endings(30)
+        assert sprint.length() == 0
+        sprint.note_endings(2)
+        assert sprint.length() == 24
         clock.return_value = 5
         assert sprint.length() == 0

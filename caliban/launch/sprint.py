@@ -14,9 +14,10 @@ from caliban.store import queries
 from caliban.store.history import History
 from caliban.store.records import LiveJob
 
-_LONGEST = 0.2  # Seconds.
-_FEWEST_JOBS = 4
-_ENDINGS_TIMED = 32
+_LONGEST = 0.5  # Seconds.
+_SHORTEST_TIMING = 0.05
+_FEWEST_JOBS = 8
+_ENDINGS_BEFORE_THE_FIRST = 32
 
 
 class Sprint:
@@ -24,16 +25,20 @@ class Sprint:
         assert launch.record
         self._history, self._launch, self._launch_id = history, launch, launch.record.id
         self._parallel = launch.record.parallel or sys.maxsize
-        self._endings: deque[float] = deque(maxlen=_ENDINGS_TIMED)
+        self._ended = 0
+        self._tallies: deque[tuple[float, int]] = deque(maxlen=4)  # When, and how many by then.
 
     def note_endings(self, count: int) -> None:
-        self._endings.extend([time.monotonic()] * count)
+        if count:
+            self._ended += count
+            self._tallies.append((time.monotonic(), self._ended))
 
     def length(self) -> int:
         """How many jobs to claim ahead: somewhat fewer than would start at the recent rate."""
-        if len(self._endings) < _ENDINGS_TIMED or self._launch.backend.pace:
+        if self._ended < _ENDINGS_BEFORE_THE_FIRST or self._launch.backend.pace:
             return 0
-        rate = _ENDINGS_TIMED / max(time.monotonic() - self._endings[0], _LONGEST)
+        then, ended_by_then = self._tallies[0]
+        rate = (self._ended - ended_by_then) / max(time.monotonic() - then, _SHORTEST_TIMING)
         count = int(0.75 * rate * _LONGEST)
         return count if count >= _FEWEST_JOBS else 0
 

@@ -15,11 +15,10 @@ WAITS = "import time; time.sleep(600)"
 
 
 def many_jobs(bench: Bench) -> None:
-    """No-op Python jobs, two at a time: the cost of each as the sweep grows"""
-    for count in (1_000, 10_000):
-        sweep = ["--parallel=2", *bench.config(n=count), "noop.py"]
-        seconds = bench.measure(CALIBAN, "run", *sweep).seconds
-        show(f"{count:,} jobs", seconds, f"{1000 * seconds / count:.2f} ms each")
+    """10,000 no-op Python jobs, two at a time, to set beside `jobs`"""
+    by_hand = ["xargs", "-P2", "-n1", "python", "noop.py", "--n"]
+    sweep = [CALIBAN, "run", "--parallel=2", *bench.config(n=10_000), "noop.py"]
+    bench.compare({"xargs -P2": by_hand, "caliban run": sweep}, rounds=1, lines=10_000)
 
 
 def project(bench: Bench) -> None:

@@ -44,9 +44,9 @@ class Journal:
 
     def read(self) -> Facts:
         facts: Facts = {}
-        with suppress(FileNotFoundError):
-            for line in self.path.read_bytes().split(b"\n"):
-                if line.endswith(b"}"):
+        with suppress(FileNotFoundError), open(self.path, "rb", buffering=0) as file:
+            for line in file.readall().decode(errors="replace").split("\n"):
+                if line.endswith("}"):
                     with suppress(ValueError):  # A line torn by a full disk or a power cut.
                         facts.update(json.loads(line))
         return facts
