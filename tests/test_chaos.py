@@ -37,7 +37,7 @@ def test_it_catches_a_planted_fault(lab):
 
 def job(status, reason=None, number=1):
     said = {"status": status, "reason": reason, "message": None, "exit_code": 3}
-    return {"id": number, "xgroup": "g", "attempt": 1, **said}
+    return {"id": number, "xgroup": "g", "attempt": 1, "retry_of": None, **said}
 
 
 @pytest.mark.parametrize(
@@ -61,5 +61,20 @@ def test_the_ledger_names_each_kind_of_fault(tmp_path, notes, earlier, remaining
     ledger = Ledger()
     ledger.sweep_sizes["g"] = 1
     ledger.note_report(earlier)
-    (found,) = ledger.faults(evidence, remaining)
-    assert fault in found
+    assert fault in next(ledger.faults(evidence, remaining))
+
+
+def test_the_ledger_notices_what_was_promised_and_not_done(tmp_path):
+    (evidence := tmp_path / "notes").touch()
+    ledger = Ledger()
+    ledger.sweep_sizes |= {"g": 1, "empty": 4}
+    ledger.announced_groups.add("empty")
+    ledger.note_stop([job("RUNNING")])
+    ledger.outage_spans.append((0, 1))
+    unstarted = job("FAILED", "could_not_start") | {"started": "2026-01-01T00:00:00+00:00"}
+    assert list(ledger.faults(evidence, [unstarted])) == [
+        "stop returned while job 1 was RUNNING",
+        "job 1 is FAILED (None), and wrote []",
+        "empty has 0 of its 4 jobs",
+        "job 1 failed, and was never retried",
+    ]

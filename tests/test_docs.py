@@ -22,7 +22,7 @@ TRAIN = """
     for epoch in (1, 2, 3):
         print(f"epoch={epoch} val_loss={lr + 1 / epoch} val_acc={1 - lr - 0.1 / epoch}")
 """
-# .ci/run runs these scripts itself, and the notebook and the plug-in have tests of their own.
+# .ci/run does the setting up. The harnesses, the notebook and the plug-in have tests of their own.
 RUN_ELSEWHERE = re.compile(r"scripts/|pip install|pytest|caliban notebook|--platform tmux")
 # What nobody is here to answer or to end, and hardware that the test bed lacks.
 UNATTENDED = {
@@ -120,6 +120,12 @@ def test_the_commands_run(lab, request, page):
 def test_the_python_runs(lab):
     bed.output(sys.executable, "-c", "\n".join(blocks("python", "python")))
     assert lab.states() == ["SUCCEEDED"] * 4
+
+
+@pytest.mark.full
+def test_the_benchmark_script_prints_ratios():
+    printed = bed.output(sys.executable, ROOT / "scripts/benchmark.py", "startup")
+    assert re.search(r"python -c pass .* 1.00x\n +caliban --help .* [0-9.]+x", printed)
 
 
 def test_the_configs_are_valid(lab):

@@ -91,7 +91,8 @@ def test_json_keys_stay(old_lab):
 
 def test_a_history_is_backed_up_before_it_is_migrated(lab, monkeypatch):
     monkeypatch.setattr(schema, "is_current", lambda *_: False)
+    monkeypatch.setattr(schema, "upgrade", lambda _: lab.sql("UPDATE identity SET token = 'new'"))
+    before = lab.sql(query := "SELECT token FROM identity")
     lab.call("status")
-    query = "SELECT token FROM identity"
     with closing(sqlite3.connect(lab.home / f"history.db.before-{schema.VERSION}")) as backup:
-        assert backup.execute(query).fetchall() == lab.sql(query)
+        assert (backup.execute(query).fetchall(), lab.sql(query)) == (before, [("new",)])

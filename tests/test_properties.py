@@ -88,13 +88,16 @@ def test_values_on_the_command_line_arrive_as_typed_and_survive_storing(values):
 
 @given(st.sampled_from(["uniform", "loguniform", "int"]), st.data(), st.integers(0, 99))
 def test_draws_stay_in_bounds_and_more_trials_extend_the_sequence(kind, data, seed):
-    bounds = st.integers(-(10**18), 10**18) if kind == "int" else st.floats(allow_nan=False)
-    low, high = sorted(data.draw(st.tuples(bounds, bounds)))
-    with suppress(UsageError):
-        space = json.dumps({"x": {kind: [low, high]}}).encode()
-        few, many = (list(sweep_of(space, trials=count, seed=seed)) for count in (2, 5))
-        assert many[:2] == few
-        assert all(low <= point.params["x"] <= high for point in many)
+    bounds = {
+        "int": st.integers(-(10**15), 10**15),
+        "uniform": st.floats(-1e300, 1e300),
+        "loguniform": st.floats(1e-300, 1e300),
+    }
+    low, high = sorted(data.draw(st.sets(bounds[kind], min_size=2, max_size=2)))
+    space = json.dumps({"x": {kind: [low, high]}}).encode()
+    few, many = (list(sweep_of(space, trials=count, seed=seed)) for count in (2, 5))
+    assert many[:2] == few
+    assert all(low <= point.params["x"] <= high for point in many)
 
 
 @given(long_text, long_text)

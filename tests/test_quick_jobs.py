@@ -1,4 +1,4 @@
-"""Quick jobs are claimed ahead of their turn, which must change nothing that a user can see."""
+"""Quick jobs are claimed ahead of their turn, which must not change what runs."""
 
 from itertools import accumulate
 from unittest import mock

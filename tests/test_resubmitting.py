@@ -1,6 +1,7 @@
 """Resubmitting with other flags, other settings, or on another platform."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def test_flags_that_cannot_hold_are_refused(lab):
     for flags, complaint in (
         ("--same_code --link=job.py", "--same_code keeps what --link would change"),
         ("--same_code --base_image=x", "--same_code keeps what --base_image would change"),
-        ("--partition=gpu", "LOCAL cannot honour --partition"),
+        ("--partition=gpu", "local cannot honour --partition"),
         ("--platform=slurm --in_place", "slurm cannot honour --in_place"),
         ("--trials=2", "has no flag --trials"),
         ("-- --epochs", "arguments are fixed"),
@@ -38,10 +39,11 @@ def test_flags_that_cannot_hold_are_refused(lab):
 
 
 def test_moving_keeps_what_both_platforms_know_and_takes_the_rest_from_the_settings(lab):
-    lab.run("--timeout=1h", "--env=A=1", "--sweep=lr=1e-3", "job.py")
-    lab.write(".calibanconfig.json", json.dumps({"partition": "gpu", "timeout": "5h"}))
+    lab.run("--timeout=1h", "--grace=10", "--env=A=1", "--sweep=lr=1e-3", "job.py")
+    lab.write(".calibanconfig.json", json.dumps({"partition": "gpu", "timeout": "5h", "grace": 99}))
     (job,) = lab.json("resubmit", "--dry_run", "--platform=slurm", "--account=lab", 1)
     assert (job["args"], job["spec"]["env"]) == (["--lr", "1e-3"], {"A": "1"})
+    assert job["spec"]["grace"] == 10
     assert (
         job["spec"]["sbatch"]
         == "--partition=gpu --account=lab --ntasks=1 --time=0-01:00:00".split()
@@ -66,3 +68,18 @@ def test_a_job_moves_with_the_code_that_it_had(lab, request, platform):
     assert (job["platform"], job["retry_of"]) == (platform.upper(), 1)
     assert job["code"] == lab.json("show", 1)["code"]
     assert lab.caliban("logs", 2).stdout == "old --lr 1e-3\n"
+
+
+def test_the_latest_word_on_a_path_counts_and_a_link_that_has_gone_is_dropped(lab):
+    for name in ("gone", "kept", "changed"):
+        lab.write(f"{name}/rows")
+    lab.run("--link=gone", "--link=kept", "--link=changed", "job.py")
+    shutil.rmtree(lab.project / "gone")
+    said = lab.call("resubmit", "--dry_run", "--output=changed/", 1).stderr
+    assert said == "Linked from the project: kept. Empty for each job: changed.\n"
+
+
+def test_another_launchs_work_dir_is_not_code(lab):
+    lab.run("--work_dir=scratch", "job.py")
+    lab.run("job.py")
+    assert lab.json("diff", 1, 2)["code"] == {}

@@ -163,12 +163,13 @@ def test_a_ranking_warns_of_divergence_hidden_successes_and_mixed_code(lab):
     lab.run("-g", "g", "--parallel=2", "--sweep=lr=1,2,nan", "train.py")
     lab.write("notes.md", "Not code.")
     lab.run("-g", "g", "--sweep=lr=3", "train.py")
+    lab.caliban("resubmit", "-y", "--same_code", 4)
     assert lab.call("results").stderr == "Ended with a loss that is not finite: job 3.\n"
     lab.write("train.py", "print('loss=9')")
     assert "The group has 3 other jobs." in lab.caliban("resubmit", "-y", 1).stdout
     assert lab.call("results", "--json").stderr.splitlines()[1:] == [
         "Succeeded, but left out for a later attempt: job 1.",
-        "These jobs ran 2 versions of the code. See: caliban diff 4 5",
+        "These jobs ran 2 versions of the code. See: caliban diff 5 6",
     ]
 
 

@@ -128,7 +128,10 @@ def caveats(findings: Findings) -> list[str]:
         for platform, problem in findings.unreachable.items()
     ]
     if findings.is_held_up:
-        lines.append("Another command is recording many jobs, so this is as last seen.")
+        lines.append(
+            "Another command is recording many jobs, so states are as last seen, and logs have not "
+            "been read for new metrics. Look again in a moment."
+        )
     if findings.other_hosts:
         hosts = ", ".join(sorted(findings.other_hosts))
         lines.append(

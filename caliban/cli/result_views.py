@@ -95,7 +95,7 @@ def insights(table: Table) -> list[str]:
 def print_warnings(launches: Launches, selection: Selection, table: Table) -> None:
     if ids := doubts.diverged(table):
         terminal.notice(f"Ended with a loss that is not finite: {_named(ids)}.")
-    if ids := doubts.hidden_successes(launches, selection, table):
+    if not table.is_filtered and (ids := doubts.hidden_successes(launches, selection, table)):
         terminal.notice(f"Succeeded, but left out for a later attempt: {_named(ids)}.")
     if len(ids := doubts.one_job_of_each_code(launches, table)) > 1:
         terminal.notice(

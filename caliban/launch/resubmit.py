@@ -1,5 +1,6 @@
 """Plans new attempts at past jobs."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -109,7 +110,10 @@ def _plan(
 
 def _options(record: LaunchRecord, request: Request) -> dict[str, Any]:
     """The flags, over what was recorded, over the few of today's settings that count."""
-    platform, moves = request.flags.get("platform", record.platform), _moves(record, request)
+    platform, moves = (
+        request.flags.get("platform", record.platform).lower(),
+        _moves(record, request),
+    )
     known = {option.name: option for option in (*RUNNING, *registry.load(platform).options)}
     if refused := request.flags.keys() - known.keys():
         raise UsageError(f"The platform {platform} cannot honour --{min(refused)}. Drop it.")
@@ -117,15 +121,26 @@ def _options(record: LaunchRecord, request: Request) -> dict[str, Any]:
     if refused := request.flags.keys() & kept:
         raise UsageError(f"--same_code keeps what --{min(refused)} would change. Drop one.")
     given = {name: record.options.get(name, option.fallback) for name, option in known.items()}
-    if moves or not request.same_code:
-        today = request.settings_in(Path(record.container_spec["project"]))
-        for name, option in known.items():
-            if name in _OF_THE_CODE:  # They describe the project, as its ignore files do.
-                given[name] = list(dict.fromkeys([*given[name], *today[name]]))
-            elif moves and (given[name] == option.fallback or name == "runtime"):
-                given[name] = today[name]
+    project = Path(record.container_spec["project"])
+    today = request.settings_in(project) if moves or not request.same_code else {}
+    for name in known if moves else ():
+        if name == "runtime" or record.options.get(name) in (None, []):
+            given[name] = today[name]
     given |= {name: known[name].fallback for name in STEERING}
-    return settings.overlay(known, given, request.flags)
+    paths = {} if request.same_code else _paths(project, given, today, request.flags)
+    return {**settings.overlay(known, given, request.flags), **paths}
+
+
+def _paths(project: Path, recorded: Options, today: Options, flags: Options) -> Options:
+    """Those to link, and to start empty. For each path, the latest word counts."""
+    there = [path for path in recorded["link"] if (project / path).exists()]
+    fates = {
+        os.path.normpath(path): name
+        for source in ({**recorded, "link": there}, today, flags)
+        for name in _OF_THE_CODE
+        for path in source.get(name, ())
+    }
+    return {name: [path for path in fates if fates[path] == name] for name in _OF_THE_CODE}
 
 
 def _moves(record: LaunchRecord, request: Request) -> bool:

@@ -12,7 +12,7 @@ from caliban.launch import done, layout, steering
 from caliban.launch.launches import Launch
 from caliban.launch.plan import Plan
 from caliban.launch.seat import Seat
-from caliban.snapshot import git
+from caliban.snapshot import git, kinds
 from caliban.snapshot.survey import Survey
 from caliban.snapshot.vault import Snapshot, Vault
 from caliban.store import queries, recording
@@ -34,6 +34,8 @@ def open_vault(history: History, work_dir: str | None) -> Vault:
     try:
         layout.work_folder(work_dir).mkdir(mode=0o700, parents=True, exist_ok=True)
         (layout.work_folder(work_dir) / "jobs").mkdir(exist_ok=True)
+        if work_dir:
+            (layout.work_folder(work_dir) / kinds.WORK_FOLDER_MARK).touch()
     except (NotADirectoryError, PermissionError, FileExistsError, FileNotFoundError) as error:
         raise UsageError(
             f"Cannot keep files in {error.filename}: {error.strerror}. Choose another --work_dir."

@@ -9,7 +9,7 @@ from caliban.launch.launches import Launches
 from caliban.metrics import vocabulary
 from caliban.results.table import Table
 from caliban.states import JobStatus
-from caliban.store import queries
+from caliban.store import metrics, queries
 from caliban.store.records import Selection
 from caliban.store.reuse import digest
 
@@ -26,10 +26,13 @@ def diverged(table: Table) -> list[int]:
 
 
 def hidden_successes(launches: Launches, selection: Selection, table: Table) -> list[int]:
-    """The jobs that succeeded, and have given way to a later attempt."""
+    """The jobs that succeeded, and have given way to one that failed or ran other code."""
     with launches.history.read() as connection:
         succeeded = queries.job_ids(connection, selection.having([JobStatus.SUCCEEDED]))
-    return [job_id for job_id in succeeded if job_id not in table.newest_ids]
+        hidden = set(succeeded) - {job.id for job in table.jobs}
+        jobs = metrics.results(connection, Selection(ids=list(hidden)))
+    repeated = {job.experiment_id for job in table.jobs if job.status is JobStatus.SUCCEEDED}
+    return [job.id for job in jobs if job.experiment_id not in repeated]
 
 
 def one_job_of_each_code(launches: Launches, table: Table) -> list[int]:

@@ -84,7 +84,7 @@ class Table:
         self._drawn = {name for record in records for name in record.options.get("drawn", ())}
         self.best = best
         self.launches = records
-        self.newest_ids = {job.id for job in jobs}  # Before any are filtered out.
+        self.is_filtered = bool(where)
         first = self.objective and self.objective.metric
         self.metrics = sorted(names, key=lambda name: (name != first, vocabulary.interest(name)))
         self.params = varying(jobs)

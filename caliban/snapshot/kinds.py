@@ -9,6 +9,7 @@ def _any_of(patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns.split())))
 
 
+WORK_FOLDER_MARK = ".caliban-work"
 _OUTPUT_FOLDER = _any_of(
     "checkpoint checkpoints ckpt ckpts output outputs out out-* lightning_logs runs log logs wandb "
     "mlruns multirun results saved_models tb_logs tensorboard"
@@ -56,6 +57,11 @@ def is_clutter(name: str) -> bool:
 
 def belongs_to_a_tool(name: str) -> bool:
     return bool(_TOOL_FOLDER.match(name))
+
+
+def is_work_folder(entry: os.DirEntry[str]) -> bool:
+    """One that a launch's `--work_dir` made, which holds other jobs' files."""
+    return entry.name == "caliban" and _holds(entry, WORK_FOLDER_MARK)
 
 
 def is_environment(entry: os.DirEntry[str]) -> bool:

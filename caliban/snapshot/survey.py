@@ -147,7 +147,7 @@ class _Surveyor:
         folder = folder._replace(rules=folder.rules.enter(folder.path, {e.name for e in entries}))
         for entry in entries:
             path = f"{folder.path}/{entry.name}" if folder.path else entry.name
-            if path in self._ours or kinds.is_clutter(entry.name):
+            if path in self._ours or kinds.is_clutter(entry.name) or kinds.is_work_folder(entry):
                 continue
             fate, size = self._named.get(path) or self._fate(entry, path, folder), 0
             if fate is Fate.FREEZE:

@@ -3,10 +3,12 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 Job = dict[str, Any]  # As `status --json` gives it.
+_STARTING = 5  # Seconds that a job may take to start, on a busy machine.
 _FINAL = ("SUCCEEDED", "FAILED", "STOPPED", "LOST")
 
 
@@ -19,6 +21,8 @@ class Ledger:
         self.kills: Counter[str] = Counter()
         self.outages: Counter[str] = Counter()
         self.sweep_sizes: dict[str, int] = {}  # By group.
+        self.outage_spans: list[tuple[float, float]] = []
+        self.announced_groups: set[str] = set()  # Their `run` said that it had recorded them.
         self.stopped_groups: set[str] = set()
         self.killed_jobs: set[int] = set()
         self.orphaned_jobs: set[int] = set()  # Their keeper or their engine's client was killed.
@@ -39,6 +43,13 @@ class Ledger:
                 if job["status"] != known["status"]:
                     self.note_fault(f"job {number} was {known['status']}, then {job['status']}")
             self.jobs.setdefault(number, job)
+
+    def note_stop(self, jobs: list[Job]) -> None:
+        """What a `stop` that succeeded said of its jobs."""
+        self.note_report(jobs)
+        for job in jobs:
+            if not has_ended(job):
+                self.note_fault(f"stop returned while job {job['id']} was {job['status']}")
 
     def note_fault(self, fault: str) -> None:
         self._faults.append(fault)
@@ -74,15 +85,23 @@ class Ledger:
             return str(job["exit_code"]) in notes
         if job["reason"] == "signal":
             return job["id"] in self.killed_jobs
-        # Only what we did can keep a job from starting.
-        is_explained = bool(self.outages) or job["id"] in self.orphaned_jobs
-        return job["reason"] == "could_not_start" and not notes and is_explained
+        if job["reason"] != "could_not_start" or notes:
+            return False
+        began = datetime.fromisoformat(job["started"] or job["ended"]).timestamp()
+        in_an_outage = any(start - _STARTING < began < end for start, end in self.outage_spans)
+        return in_an_outage or job["id"] in self.orphaned_jobs
 
     def _faults_in_totals(self) -> Iterator[str]:
         firsts = Counter(job["xgroup"] for job in self.jobs.values() if job["attempt"] == 1)
-        for group, count in firsts.items():
-            if count != self.sweep_sizes[group]:
-                yield f"{group} has {count} of its {self.sweep_sizes[group]} jobs"
+        for group in sorted({*firsts, *self.announced_groups}):
+            if firsts[group] != self.sweep_sizes[group]:
+                yield f"{group} has {firsts[group]} of its {self.sweep_sizes[group]} jobs"
+        retried = {job["retry_of"] for job in self.jobs.values()}
+        disturbed = self.stopped_groups | {self.jobs[n]["xgroup"] for n in self.deleted_jobs}
+        for number, job in self.jobs.items():
+            is_owed = (job["status"], job["attempt"]) == ("FAILED", 1)
+            if is_owed and number not in retried and job["xgroup"] not in disturbed:
+                yield f"job {number} failed, and was never retried"
         lost = {number for number, job in self.jobs.items() if job["status"] == "LOST"}
         if len(unexplained := lost - self.orphaned_jobs) > self.idle_keepers_killed:
             yield f"more jobs are LOST than there were keepers to lose: {sorted(unexplained)}"

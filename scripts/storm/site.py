@@ -17,9 +17,11 @@ import psutil
 from storm.wire import Wire
 
 CALIBAN = str(Path(sys.executable).with_name("caliban"))
-# Its arguments are --exit CODE --nap SECONDS. Each note is one write, so that none is torn.
+# Its arguments are --exit CODE --nap SECONDS|forever.
+# Each note is one write, so that none is torn.
 _JOB = """
 echo "$CALIBAN_JOB_ID $EPOCHREALTIME started" >>"$EVIDENCE"
+[ "$4" != forever ] || exec sleep 3600
 [ "$4" = 0 ] || sleep "$4"
 echo "$CALIBAN_JOB_ID $EPOCHREALTIME $2" >>"$EVIDENCE"
 exit "$2"

@@ -23,7 +23,8 @@ _VICTIMS = {
     "job": ["/bin/bash job.sh"],
 }
 _JOB_ID = re.compile(r"(?:CALIBAN_JOB_ID=|/jobs/[^/]+/)([0-9]+)")
-_RIVALS = {"resume": 6, "stop": 1, "resubmit": 2, "delete": 1, "gc": 1}  # With their odds.
+_ANNOUNCEMENT = re.compile(r"Running [0-9]+ jobs in group (sweep-[0-9]+)")
+_RIVALS = {"resume": 6, "stop": 2, "resubmit": 2, "delete": 1, "gc": 1}  # With their odds.
 _MOST_COMMANDS = 4
 _PATIENCE = 300  # Seconds for everything to end, once the storm is over.
 
@@ -34,13 +35,19 @@ class _Command(NamedTuple):
     errors: IO[str]
 
 
+class _Spell(NamedTuple):
+    outage: Outage
+    began: float
+    ends: float
+
+
 class Storm:
     def __init__(self, site: Site, seed: int, pause: float) -> None:
         """`pause` is the mean time between blows, some of which find no victim."""
         self.ledger = Ledger()
         self._site, self._chance, self._pause = site, random.Random(seed), pause
         self._commands: list[_Command] = []
-        self._outage: tuple[Outage, float] | None = None
+        self._outage: _Spell | None = None
 
     def rage(self, kills: int) -> None:
         self._start_sweep().wait()  # In peace, since it may build an image.
@@ -57,7 +64,7 @@ class Storm:
     def calm(self) -> list[Job]:
         """Let every job end, and return those that the history has."""
         if self._outage:
-            self._outage[0].end()
+            self._end_outage()
         for command in self._commands:
             command.process.kill()
         deadline = time.monotonic() + _PATIENCE
@@ -69,6 +76,10 @@ class Storm:
                 all(map(has_ended, jobs)) and not self._site.strays()
             ) or time.monotonic() > deadline:
                 return jobs
+            for group in {job["xgroup"] for job in jobs if _is_endless(job)}:
+                self.ledger.stopped_groups.add(group)
+                with suppress(subprocess.TimeoutExpired):  # Its jobs are then the evidence.
+                    self._start("stop", "--yes", "--json", f"--xgroup={group}").wait(60)
             time.sleep(1)
 
     def _start_something(self) -> None:
@@ -84,9 +95,11 @@ class Storm:
             self._start_rival(recent)
 
     def _start_sweep(self) -> subprocess.Popen:
-        # Many quick jobs take another path through the supervisor than a few slow ones.
-        is_quick = self._site.is_local and self._chance.random() < 0.2
-        exits, naps = ["0", "3", "0", "0"], ["0"] * 30 if is_quick else ["0.8"]
+        # Many quick jobs take another path through the supervisor. Endless ones need a stop.
+        kinds = {"slow": ["0.8"], "endless": ["forever"], "quick": ["0"] * 30}
+        odds = [7, bool(self.ledger.sweep_sizes), 2 * self._site.is_local]
+        (kind,) = self._chance.choices(list(kinds), odds)
+        exits, naps = ["0", "3"] if kind == "endless" else ["0", "3", "0", "0"], kinds[kind]
         group = f"sweep-{len(self.ledger.sweep_sizes)}"
         self.ledger.sweep_sizes[group] = len(exits) * len(naps)
         sweep = [f"--sweep=exit={','.join(exits)}", f"--sweep=nap={','.join(naps)}"]
@@ -97,9 +110,13 @@ class Storm:
         (name,) = self._chance.choices(list(_RIVALS), list(_RIVALS.values()))
         live = [job for job in recent if not has_ended(job)]
         group = self._chance.choice(live if name == "stop" and live else recent[-40:])["xgroup"]
+        endless = [job["xgroup"] for job in live if _is_endless(job)]
+        if name == "stop" and endless:
+            group = endless[0]
         words = {"resume": ["--detach"], "gc": []}.get(name, ["--yes", f"--xgroup={group}"])
         if name == "stop":
             self.ledger.stopped_groups.add(group)
+            words.append("--json")
         if name == "delete":  # By id, so that we know what it may have taken.
             ids = {job["id"] for job in recent if job["xgroup"] == group and has_ended(job)}
             words = ["--yes", *map(str, ids - self.ledger.deleted_jobs)]
@@ -130,21 +147,28 @@ class Storm:
                 errors.seek(0)
                 if "Traceback" in (said := errors.read()):
                     self.ledger.note_fault(f"caliban {process.args[1]} crashed:\n{said}")
+                self.ledger.announced_groups.update(_ANNOUNCEMENT.findall(said))
                 if process.args[1] == "status" and process.returncode == 0:
                     self.ledger.note_report(report := json.load(output))
+                if process.args[1] == "stop" and process.returncode == 0:
+                    self.ledger.note_stop(json.load(output))
         return report
 
     def _change_the_weather(self) -> None:
         if self._outage:
-            outage, ends_at = self._outage
-            if time.monotonic() > ends_at:
-                outage.end()
-                self._outage = None
+            if time.time() > self._outage.ends:
+                self._end_outage()
         elif self._site.outages and self._chance.random() < 0.06:
             name = self._chance.choice(sorted(self._site.outages))
             self.ledger.outages[name] += 1
-            self._outage = self._site.outages[name], time.monotonic() + self._chance.uniform(0, 3)
-            self._outage[0].begin()
+            outage, now = self._site.outages[name], time.time()
+            self._outage = _Spell(outage, now, now + self._chance.uniform(0, 3))
+            outage.begin()
+
+    def _end_outage(self) -> None:
+        self._outage.outage.end()
+        self.ledger.outage_spans.append((self._outage.began, time.time()))
+        self._outage = None
 
     def _kill_something(self) -> None:
         found: dict[str, list[psutil.Process]] = {}
@@ -173,3 +197,7 @@ class Storm:
         elif kind in ("keeper", "client"):
             self.ledger.orphaned_jobs |= jobs
             self.ledger.idle_keepers_killed += not jobs
+
+
+def _is_endless(job: Job) -> bool:
+    return job["params"]["nap"] == "forever" and not has_ended(job)
