@@ -37,7 +37,7 @@ def test_it_catches_a_planted_fault(lab):
 
 def job(status, reason=None, number=1):
     said = {"status": status, "reason": reason, "message": None, "exit_code": 3}
-    return {"id": number, "xgroup": "g", "attempt": 1, "retry_of": None, **said}
+    return {"id": number, "xgroup": "g", "attempt": 1, "retry_of": None, "started": None, **said}
 
 
 @pytest.mark.parametrize(

@@ -80,16 +80,26 @@ class Ledger:
         if job["status"] == "STOPPED":
             return job["xgroup"] in self.stopped_groups
         if job["status"] == "LOST":
-            return job["id"] in self.orphaned_jobs or not notes  # The rest are counted.
+            return self._may_be_lost(job) or not notes  # The rest are counted.
         if job["reason"] == "exit_code":
             return str(job["exit_code"]) in notes
         if job["reason"] == "signal":
             return job["id"] in self.killed_jobs
-        if job["reason"] != "could_not_start" or notes:
-            return False
-        began = datetime.fromisoformat(job["started"] or job["ended"]).timestamp()
-        in_an_outage = any(start - _STARTING < began < end for start, end in self.outage_spans)
-        return in_an_outage or job["id"] in self.orphaned_jobs
+        is_explained = self._met_an_outage(job) or job["id"] in self.orphaned_jobs
+        return job["reason"] == "could_not_start" and not notes and is_explained
+
+    def _may_be_lost(self, job: Job) -> bool:
+        """A container that is killed while its engine is cut off looks like the engine's death."""
+        number = job["id"]
+        return number in self.orphaned_jobs or (
+            number in self.killed_jobs and self._met_an_outage(job)
+        )
+
+    def _met_an_outage(self, job: Job) -> bool:
+        began = job["started"] and datetime.fromisoformat(job["started"]).timestamp()
+        return bool(began) and any(
+            start - _STARTING < began < end for start, end in self.outage_spans
+        )
 
     def _faults_in_totals(self) -> Iterator[str]:
         firsts = Counter(job["xgroup"] for job in self.jobs.values() if job["attempt"] == 1)
@@ -102,6 +112,7 @@ class Ledger:
             is_owed = (job["status"], job["attempt"]) == ("FAILED", 1)
             if is_owed and number not in retried and job["xgroup"] not in disturbed:
                 yield f"job {number} failed, and was never retried"
-        lost = {number for number, job in self.jobs.items() if job["status"] == "LOST"}
-        if len(unexplained := lost - self.orphaned_jobs) > self.idle_keepers_killed:
-            yield f"more jobs are LOST than there were keepers to lose: {sorted(unexplained)}"
+        lost = (job for job in self.jobs.values() if job["status"] == "LOST")
+        unexplained = [job["id"] for job in lost if not self._may_be_lost(job)]
+        if len(unexplained) > self.idle_keepers_killed:
+            yield f"more jobs are LOST than there were keepers to lose: {unexplained}"
