@@ -73,8 +73,14 @@ def weights(lab):
     ]
 
 
-def test_each_role_has_its_tf_config_and_no_server_outlives_the_job(lab, anywhere):
-    run(lab, *TENSORFLOW, chief_0=[0], worker_0=["hold"], ps_0=["hold"], evaluator_0=["hold"])
+def test_each_role_has_its_tf_config_and_no_server_outlives_the_job(lab, anywhere, request):
+    others = {name: ["hold"] for name in ("worker_0", "ps_0", "evaluator_0")}
+    run(lab, "--detach", *TENSORFLOW, chief_0=[0], **others, test_0=[])
+    # The chief waits for this test too, since a cluster takes the others' logs away when it ends.
+    until(lambda: lab.call("logs", 1, "--all_replicas").stdout.count("TF_CONFIG") == 4)
+    top = request.getfixturevalue("cluster").disks if anywhere == "kubernetes" else lab.home
+    until(lambda: next(top.rglob("chief-0.runs"), None)).with_name("test-0.runs").touch()
+    lab.caliban("wait")
     configs = {name: json.loads(seen_by(lab, name)["env"]["TF_CONFIG"]) for name in states(lab)}
     assert ["{type}-{index}".format(**config["task"]) for config in configs.values()] == list(
         configs
