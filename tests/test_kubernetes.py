@@ -183,11 +183,13 @@ def test_status_names_each_cause(lab, cluster):
 
 def test_a_supervisor_killed_while_submitting_makes_no_twin(lab, cluster):
     dies = """
+        import threading
         from caliban.platform.kubernetes.client import Client
-        create, made = Client.create, []
+        create, made, one_at_a_time = Client.create, [], threading.Lock()
         def create_and_die(*arguments):
-            made.append(create(*arguments))
-            return made[-1] if len(made) < 2 else os.kill(os.getpid(), 9)
+            with one_at_a_time:  # Or all four could be made, which would leave none to resume.
+                made.append(create(*arguments))
+                return made[-1] if len(made) < 2 else os.kill(os.getpid(), 9)
         Client.create = create_and_die
     """
     lab.release()
@@ -195,7 +197,7 @@ def test_a_supervisor_killed_while_submitting_makes_no_twin(lab, cluster):
         "run", "--detach", "--sweep", "n=1,2,3,4", "job.py", env=lab.rig("supervisor", dies)
     )
     until(lambda: cluster.names("jobs") and not lab.supervisors())
-    assert set(lab.stored_states()) == {"SUBMITTING"}
+    assert (set(lab.stored_states()), len(cluster.names("jobs"))) == ({"SUBMITTING"}, 2)
     lab.caliban("resume")
     assert lab.states() == ["SUCCEEDED"] * 4
     assert (len(cluster.names("jobs")), len(cluster.names("pods"))) == (4, 4)
