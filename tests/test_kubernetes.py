@@ -134,6 +134,7 @@ def test_parallel_caps_the_jobs_and_stop_leaves_no_pod(lab, cluster):
     start(lab, "--parallel", 1, "--sweep", "n=1", "--env", "HOME")
     lab.caliban("run", "--detach", "--parallel", 1, "--sweep", "n=1,2", "job.py")
     until(lambda: lab.states() == ["RUNNING", "RUNNING", "QUEUED"])
+    until(lambda: len(list(cluster.disks.rglob("checkpoint"))) == 2)  # Both have printed.
     lab.call("fetch", 1, lab.root / "so-far")
     assert list(tree(lab.root / "so-far")) == ["checkpoint"]
     lab.caliban("stop", "--yes")
