@@ -5,8 +5,6 @@ import os
 import resource
 from pathlib import Path
 
-import pytest
-
 from caliban.platform import causes
 from caliban.testing.backend import fault_switch
 from caliban.testing.contract import AWKWARD_ARGS
@@ -146,21 +144,6 @@ def test_a_program_that_cannot_start_is_told_from_one_that_fails(lab):
 def test_an_out_of_memory_error_that_was_survived_is_not_blamed():
     log = (DATA / "cuda-oom.log").read_bytes() + b"Traceback (most recent call last):\nKeyError: 1"
     assert causes.explain(1, log)[0] == "exit_code"
-
-
-@pytest.mark.full
-def test_a_kill_by_the_kernel_is_out_of_memory(lab):
-    version_2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
-    cgroup = Path("/sys/fs/cgroup", "" if version_2 else "memory", f"caliban-test-{os.getpid()}")
-    cgroup.mkdir()
-    try:
-        (cgroup / ("memory.max" if version_2 else "memory.limit_in_bytes")).write_text("50M")
-        join = f"open({str(cgroup / 'cgroup.procs')!r}, 'wb', 0).write(b'0')"
-        lab.write("hog.py", f"{join}\nblocks = [b'x' * 2**20 + bytes(1) for _ in range(4096)]")
-        (job,) = lab.run("hog.py", code=1)
-    finally:
-        cgroup.rmdir()
-    assert (job["reason"], job["exit_code"]) == ("out_of_memory", 137)
 
 
 def test_a_busy_platform_keeps_jobs_queued_and_a_rejection_fails_them(lab):

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from caliban.errors import CalibanError
-from caliban.platform.local import journal, processes
+from caliban.platform.local import journal, memory_kills, processes
 from caliban.platform.local.journal import Journal
 from caliban.platform.local.order import Order
 
@@ -89,7 +89,11 @@ class _Charge:
         self._lock = lock
         self._alarm = alarm
         self._adopts_orphans = adopts_orphans
-        self._memory_kills = processes.memory_kills()
+        # A container is in a cgroup of its own, which goes when it ends.
+        self._count_kills = (
+            memory_kills.on_this_machine if order.engine else memory_kills.in_our_cgroup
+        )
+        self._memory_kills = self._count_kills()
         self._kill_at = math.inf
 
     def keep(self, prepare: Callable[[], None] | None = None) -> None:
@@ -185,12 +189,12 @@ class _Charge:
         if select.select([self._alarm], [], [], seconds)[0]:
             os.read(self._alarm, 4096)
         else:  # Keep the count fresh, so that only a recent kill is taken for this job's.
-            self._memory_kills = processes.memory_kills()
+            self._memory_kills = self._count_kills()
 
     def _was_for_memory(self, child: "subprocess.Popen[bytes]") -> bool:
         # A shell, or an engine's client, passes SIGKILL on as 137.
         killed = child.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
-        return killed and processes.memory_kills() > self._memory_kills
+        return killed and self._count_kills() > self._memory_kills
 
     @property
     def _ending(self) -> bool:

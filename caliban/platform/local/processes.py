@@ -113,12 +113,3 @@ def send(processes: Iterable["Process"], number: int) -> None:
     for process in processes:
         with suppress(psutil.Error):  # psutil checks that the pid has not been reused.
             process.send_signal(number)
-
-
-def memory_kills() -> int:
-    """How many processes the kernel has killed for memory since boot; 0 where it does not say."""
-    try:
-        with open("/proc/vmstat", "rb") as file:
-            return int(file.read().partition(b"\noom_kill ")[2].partition(b"\n")[0] or 0)
-    except OSError:
-        return 0
