@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 from collections import Counter
 from pathlib import Path
@@ -25,6 +26,14 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run every test; a skip is a failure")
+
+
+def pytest_configure():
+    """nohup and a shell's & ignore these, and every process that the tests start would too."""
+    usual = {signal.SIGHUP: signal.SIG_DFL, signal.SIGINT: signal.default_int_handler}
+    for number, handler in usual.items():
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, handler)
 
 
 def pytest_runtest_setup(item):
