@@ -140,7 +140,13 @@ class Lab:
         """Start jobs that run until they are released, and wait for `running` of them."""
         before = len(self.runs())
         self.caliban("run", "--detach", *flags, "job.py", "--", "--hold", env=env)
-        until(lambda: len(self.runs()) >= before + running)
+        self.await_runs(before + running)
+
+    def await_runs(self, count):
+        """A job can be under way before its supervisor has stored that, so this waits for both."""
+        until(lambda: len(self.runs()) >= count)
+        begun = {(run["id"],) for run in self.runs()}
+        until(lambda: begun.isdisjoint(self.sql("SELECT id FROM jobs WHERE status = 'SUBMITTING'")))
 
     def release(self, job=None):
         (self.evidence / (f"go-{job}" if job else "go")).touch()

@@ -15,7 +15,7 @@ DIE = "os.kill(os.getpid(), 9)"
 def following(lab, *flags, script="job.py"):
     """A `run` of two held jobs, the first of which has started."""
     process = lab.start("run", *flags, "--sweep", "a=1,2", script, "--", "--hold")
-    until(lab.runs)
+    lab.await_runs(1)
     return process
 
 

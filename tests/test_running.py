@@ -32,7 +32,7 @@ def test_parallel_is_reached_and_never_passed(lab):
     lab.hold("--parallel", "3", "--sweep", "a=1,2,3,4,5", running=3)
     assert lab.states() == ["RUNNING"] * 3 + ["QUEUED"] * 2
     lab.release(2)
-    until(lambda: len(lab.runs()) == 4)
+    lab.await_runs(4)
     assert lab.states() == ["RUNNING", "SUCCEEDED", "RUNNING", "RUNNING", "QUEUED"]
 
 
