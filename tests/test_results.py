@@ -90,6 +90,7 @@ def test_metrics_come_from_output_and_files_on_any_platform(lab, platform, reque
     if platform == "kubernetes":
         request.getfixturevalue("cluster").settle(lab, output_volume="outputs")
     lab.write("metrics.csv", "frozen\n1\n")
+    lab.commit()
     writes = """import os; os.mkdir("logs"); open("logs/metrics.jsonl", "w").write('{"acc": 2}')"""
     lab.write("train.py", f"\n    {writes}{TRAIN}")
     lab.run("--platform", platform, "--sweep", "lr=2,1", "train.py")
@@ -157,6 +158,17 @@ def test_waiting_from_python_can_time_out_and_stop(lab, monkeypatch):
         group.wait(timeout=0)
     group.stop()
     assert (group.wait(), lab.states()) == (False, ["STOPPED"])
+
+
+@pytest.mark.parametrize("ignored", ["", "metrics.jsonl"])
+def test_points_from_a_run_by_hand_are_no_jobs(lab, ignored):
+    by_hand = lab.write("metrics.jsonl", '{"acc": 9}\n')
+    lab.write(".gitignore", ignored)
+    lab.write("save_tfevents.py", """open("metrics.jsonl", "a").write('{"acc": 1}\\n')""")
+    lab.write("train.py", "import save_tfevents")
+    assert "Empty for each job: metrics.jsonl." in lab.caliban("run", "train.py").stderr
+    assert lab.json("metrics", 1) == {"acc": [{"step": 0, "value": 1}]}
+    assert by_hand.read_text() == '{"acc": 9}\n'
 
 
 def test_a_ranking_warns_of_divergence_hidden_successes_and_mixed_code(lab):

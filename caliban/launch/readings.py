@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from caliban import files
+from caliban import files, metric_files
 from caliban.errors import CalibanError, HistoryError
 from caliban.launch import logs
 from caliban.launch.launches import Launch, Launches
@@ -150,6 +150,6 @@ def _copy_metric_files(launch: Launch, job: JobRecord, copies: Path) -> None:
     if not (copies / _FINAL).exists():
         files.remove_tree(copies)
         copies.mkdir(parents=True, exist_ok=True)
-        launch.backend.fetch_matching(launch.ref(job), copies, list(reading.FILES))
+        launch.backend.fetch_matching(launch.ref(job), copies, list(metric_files.FILES))
         if job.status.is_terminal():
             (copies / _FINAL).touch()

@@ -1,6 +1,5 @@
 """Reads on through a job's log and metric files, from where an earlier reading left off."""
 
-import fnmatch
 import math
 import os
 import stat
@@ -12,13 +11,13 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from caliban.metric_files import kind_of
 from caliban.metrics import output, tables, tensorboard
 from caliban.metrics.points import Batch, Points, finite_values
 from caliban.metrics.summary import Summary
 
 # Where two kinds of source give one name, the earlier here wins.
 KINDS = ("tensorboard", "csv", "jsonl", "pattern", "output")
-FILES = {"*tfevents*": "tensorboard", "metrics.csv": "csv", "metrics.jsonl": "jsonl"}
 LOG = "log"
 MOST_NAMES = 2000  # Of one kind, for one job.
 _PIECE = 2**20
@@ -106,13 +105,6 @@ class Reading:
         with suppress(FileNotFoundError), open(path, "rb") as file:
             return bool(place.get("print") != _fingerprint(file, place["offset"]))
         return False
-
-
-def kind_of(path: str) -> str | None:
-    name = os.path.basename(path)
-    return next(
-        (kind for pattern, kind in FILES.items() if fnmatch.fnmatchcase(name, pattern)), None
-    )
 
 
 def find_files(folder: Path, since: float = 0) -> dict[str, Path]:

@@ -4,6 +4,8 @@ import fnmatch
 import os
 import re
 
+from caliban import metric_files
+
 
 def _any_of(patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns.split())))
@@ -41,6 +43,11 @@ def is_output_folder(entry: os.DirEntry[str]) -> bool:
     if not has_output_name(entry.name) or _holds(entry, "__init__.py"):
         return False
     return not _CONFIG_FOLDER.match(os.path.basename(os.path.dirname(entry.path)))
+
+
+def is_metric_file(name: str) -> bool:
+    """Scripts append to these, so a job that had a copy would get credit for an earlier run."""
+    return bool(metric_files.kind_of(name)) and not is_source(name)
 
 
 def is_often_written(path: str) -> bool:

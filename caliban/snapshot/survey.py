@@ -170,7 +170,8 @@ class _Surveyor:
         is_folder = entry.is_dir()
         if kinds.has_credential_name(entry.name) and not kinds.is_environment(entry):
             return Fate.SECRET
-        if is_folder and kinds.is_output_folder(entry) and path not in folder.rules.tracked:
+        is_output = kinds.is_output_folder(entry) if is_folder else kinds.is_metric_file(entry.name)
+        if is_output and path not in folder.rules.tracked:
             return Fate.EMPTY
         if folder.inherited:
             return folder.inherited
