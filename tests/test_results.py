@@ -185,6 +185,13 @@ def test_a_ranking_warns_of_divergence_hidden_successes_and_mixed_code(lab):
     ]
 
 
+def test_a_ranking_warns_of_draws_that_a_repeat_hides(lab):
+    run = lab.caliban("run", "--sweep=lr=choice(1)", "--trials=3", "train.py")
+    warning = "Succeeded, but left out for a later attempt: jobs 1, 2."
+    assert warning in run.stderr
+    assert warning in lab.call("results").stderr
+
+
 def test_names_match_in_any_case_and_csv_tells_arguments_apart(lab):
     lab.write("train.py", "import sys; print('Val Loss:', sys.argv[1])")
     for value in (1, 2):

@@ -26,13 +26,14 @@ def diverged(table: Table) -> list[int]:
 
 
 def hidden_successes(launches: Launches, selection: Selection, table: Table) -> list[int]:
-    """The jobs that succeeded, and have given way to one that failed or ran other code."""
+    """The successes that are left out, unless an unchanged resubmission succeeded too."""
+    succeeded = selection.having([JobStatus.SUCCEEDED])
     with launches.history.read() as connection:
-        succeeded = queries.job_ids(connection, selection.having([JobStatus.SUCCEEDED]))
-        hidden = set(succeeded) - {job.id for job in table.jobs}
+        hidden = set(queries.job_ids(connection, succeeded)) - {job.id for job in table.jobs}
         jobs = metrics.results(connection, Selection(ids=list(hidden)))
+        newest = set(queries.job_ids(connection, Selection(ids=list(hidden)).newest()))
     repeated = {job.experiment_id for job in table.jobs if job.status is JobStatus.SUCCEEDED}
-    return [job.id for job in jobs if job.experiment_id not in repeated]
+    return [job.id for job in jobs if job.id in newest or job.experiment_id not in repeated]
 
 
 def one_job_of_each_code(launches: Launches, table: Table) -> list[int]:
