@@ -54,6 +54,7 @@ def test_lists_multiply_each_draw_and_the_seed_is_recorded(lab):
     [
         ("--sweep x=uniform(0,1)", "--trials N"),
         ("--trials 2 --sweep x=1,2", "needs a distribution"),
+        ("--trials 2 --sweep x=log_uniform(1,2) --sweep k=int(1,3)", "Did you mean loguniform?"),
         ("--trials 2 --sweep x=uniform(2,1)", "lower bound and then"),
         ("--trials 2 --sweep x=loguniform(0,1)", "above zero"),
         ("--trials 2 --sweep x=int(0,1.5)", "whole numbers"),

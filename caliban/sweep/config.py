@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from caliban.documents import bare, jsonc
 from caliban.documents.text import Document, Source, Trail, read_file, read_stream
-from caliban.errors import UsageError
+from caliban.errors import UsageError, suggest
 from caliban.sweep.distributions import KINDS, Distribution
 from caliban.sweep.values import Several
 
@@ -73,6 +73,10 @@ def _parse_sweep(typed: str) -> Axis:
         value.replace("\\,", ",") for value in re.split(r"(?<!\\),", call[2] if call else listed)
     ]
     if not call:
+        # Split at its commas, a misspelt distribution would pass for several values.
+        misspelt = len(values) > 1 and re.fullmatch(r"(\w+)\([^()]*\)", listed)
+        if misspelt and (advice := suggest(misspelt[1].lower(), KINDS)):
+            raise UsageError(f"--sweep {typed!r}: {misspelt[1]} is no distribution.{advice}")
         return Axis((name,), [(bare.read(value),) for value in values])
     try:
         items = [bare.read(value.strip()) for value in values if call[2].strip()]
