@@ -36,6 +36,12 @@ def test_parallel_is_reached_and_never_passed(lab):
     assert lab.states() == ["RUNNING", "SUCCEEDED", "RUNNING", "RUNNING", "QUEUED"]
 
 
+def test_silent_failures_do_not_crowd_out_those_with_a_log(lab):
+    lab.write("job.py", "import sys; n = int(sys.argv[2]); sys.exit(n < 4 or f'broke {n}')")
+    said = lab.caliban("run", "--sweep", "n=1,2,3,4,5,6,7", "job.py", code=1).stderr
+    assert said.count("| broke") == 3
+
+
 def test_a_lone_jobs_output_streams_live(lab):
     process = lab.start("run", "job.py", "--", "--hold")
     assert process.stdout.readline() == "hello from job 1\n"

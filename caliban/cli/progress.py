@@ -38,7 +38,7 @@ class Display:
         self._streamed: set[int] = set()
         self._bar: tqdm[Any] | None = None
         self._said: set[str] = set()
-        self._failures = 0
+        self._failures = self._tails = 0
 
     def show(self, progress: Progress) -> None:
         if progress.total == 1 and self._lone_output:
@@ -127,7 +127,8 @@ class Display:
         outcome = "failed" if job.status == "FAILED" else "was lost"
         lines = [f"Job {job.id}{label and f' ({label})'} {outcome}: {job.message}{again}"]
         culprit = job_views.culprit(job)
-        if self._failures <= _FAILURES_WITH_LOGS and (culprit or job.id not in self._streamed):
+        if self._tails < _FAILURES_WITH_LOGS and (culprit or job.id not in self._streamed):
             path, _ = fresh_log(self._watch.launches.of(job), job, culprit)
             lines += (f"  | {line}" for line in log_view.last_lines(path, _TAIL_LINES))
+            self._tails += len(lines) > 1
         return "\n".join(terminal.printable(line.expandtabs()) for line in lines)
