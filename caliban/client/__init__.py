@@ -22,6 +22,7 @@ from caliban.client.session import Session
 if TYPE_CHECKING:
     from caliban.client.admin import Admin
     from caliban.client.clusters import Clusters
+    from caliban.client.curves import Curves
     from caliban.client.files import JobFiles
     from caliban.client.images import Images
     from caliban.client.jobs import Jobs
@@ -79,6 +80,13 @@ class Client:
         from caliban.client.results import Results
 
         return Results(self._session)
+
+    @cached_property
+    def curves(self) -> "Curves":
+        """Load the curves of jobs, and their means, for charts."""
+        from caliban.client.curves import Curves
+
+        return Curves(self._session)
 
     @cached_property
     def images(self) -> "Images":

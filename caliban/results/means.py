@@ -29,6 +29,11 @@ class Setting:
         self._value = value
 
     @property
+    def charted(self) -> list[Row]:
+        """The jobs whose curves are averaged. Until one has succeeded, those that are running."""
+        return self.succeeded or [job for job in self.jobs if job.status is JobStatus.RUNNING]
+
+    @property
     def parameters(self) -> parameters.Parameters:
         first = self.jobs[0].parameters
         shared = {name: value for name, value in first.values.items() if name not in self._over}

@@ -1,0 +1,40 @@
+"""Loads curves for charts. `results.curves` has the arithmetic."""
+
+import math
+from collections.abc import Sequence
+
+from caliban.client import job_views
+from caliban.client.session import Session
+from caliban.results import curves
+from caliban.results.curves import Axis, Curve, MeanCurve
+from caliban.results.rows import Row
+from caliban.store import metrics
+
+
+class Curves:
+    """They come from the stored metrics. Call `Results.refresh` first to update those."""
+
+    def __init__(self, session: Session) -> None:
+        self._history = session.history
+
+    def of_job(self, job: Row, metric: str, axis: Axis, smoothing: float = 0) -> Curve:
+        """It is empty if the job has no such metric, or no point has a place on `axis`."""
+        return curves.smoothed(self._own_curve(job, metric, axis), smoothing)
+
+    def mean_of(
+        self, jobs: Sequence[Row], metric: str, axis: Axis, smoothing: float = 0
+    ) -> MeanCurve:
+        """Each job's curve is smoothed first. For a setting, pass `Setting.charted`."""
+        return curves.mean([self.of_job(job, metric, axis, smoothing) for job in jobs])
+
+    def _own_curve(self, job: Row, metric: str, axis: Axis) -> Curve:
+        summary = job.summary(metric)
+        if summary is None:
+            return curves.on_axis([], axis)
+        started = self._start_time(job) if axis is Axis.TIME else math.inf
+        with self._history.read() as connection:
+            return curves.on_axis(metrics.chunks(connection, job.id, summary), axis, started)
+
+    def _start_time(self, job: Row) -> float:
+        started = job_views.require_record(self._history, job.id).started
+        return started.timestamp() if started else math.inf
