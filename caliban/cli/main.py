@@ -2,6 +2,7 @@
 """The `caliban` program. It finds the command, runs it, and turns errors into exit codes."""
 
 import errno
+import gc
 import io
 import os
 import sys
@@ -29,6 +30,8 @@ def main() -> int:
         from caliban.cli.args import completion
 
         completion.complete()
+    # At its default threshold, the cycle collector takes a third of the time to load a large table.
+    gc.set_threshold(50_000)
     return exit_code_of(lambda: _dispatch(sys.argv[1:]))
 
 

@@ -51,11 +51,7 @@ class Summary(NamedTuple):
     @classmethod
     def find(cls, summaries: Summaries | None, name: str) -> "Summary | None":
         """The summary of the metric that has this name, or else this alias."""
-        if not summaries:
-            return None
-        stored = summaries.get(name)
-        if stored is None:
-            stored = next((other for other in summaries.values() if name in other[_ALIASES]), None)
+        stored = _find_stored(summaries, name)
         return None if stored is None else cls.decode(stored)
 
     def encode(self) -> list[Any]:
@@ -73,8 +69,30 @@ class Summary(NamedTuple):
 
 # Where these are in a stored summary.
 _VALUES = slice(Summary._fields.index("last"), Summary._fields.index("high") + 1)
+_LAST = Summary._fields.index("last")
 _STEP_KIND = Summary._fields.index("step_kind")
+_MEAN_OF = Summary._fields.index("mean_of")
 _ALIASES = Summary._fields.index("aliases")
+
+
+def _find_stored(summaries: Summaries | None, name: str) -> Sequence[Any] | None:
+    if not summaries:
+        return None
+    if name in summaries:
+        return summaries[name]
+    return next((other for other in summaries.values() if name in other[_ALIASES]), None)
+
+
+def last_value(summaries: Summaries | None, name: str) -> float | None:
+    """As `Summary.find(...).last`, for large tables, where decoding the rest would be slow."""
+    stored = _find_stored(summaries, name)
+    return None if stored is None else float(stored[_LAST])
+
+
+def mean_of(summaries: Summaries | None, name: str) -> Sequence[str]:
+    """As `Summary.find(...).mean_of`, likewise."""
+    stored = _find_stored(summaries, name)
+    return () if stored is None else stored[_MEAN_OF]
 
 
 def aliases(summaries: Summaries | None) -> dict[str, str]:

@@ -1,5 +1,8 @@
 """Says what a table's jobs are ranked by, in the same words wherever the table is shown."""
 
+from collections.abc import Sequence
+
+from caliban.metrics.summary import mean_of
 from caliban.results.table import Table
 from caliban.text import phrases
 
@@ -27,6 +30,16 @@ def describe(table: Table) -> str:
     if table.follows_saved:
         sentence += " This follows the saved ranking."
     return sentence
+
+
+def folder_means(table: Table, metrics: Sequence[str]) -> list[str]:
+    """A sentence for each of these metrics that is a mean of several folders."""
+    lines = []
+    for name in metrics:
+        parts = next(filter(None, (mean_of(job.result.summaries, name) for job in table.jobs)), ())
+        if parts:
+            lines.append(f"{name} is the mean of {phrases.listed(parts)}.")
+    return lines
 
 
 def _no_winner(table: Table) -> str:

@@ -10,7 +10,7 @@ from caliban.errors import CalibanError
 from caliban.launch import skip_done
 from caliban.metrics import vocabulary
 from caliban.metrics.objective import Objective
-from caliban.metrics.summary import StepKind, Summary
+from caliban.metrics.summary import StepKind, Summary, last_value
 from caliban.metrics.vocabulary import Role, Split
 from caliban.results import rows
 from caliban.results.rows import Row
@@ -37,8 +37,7 @@ def warnings(launches: Launches, selection: Selection, table: Table) -> list[str
         _mixed_code,
         _repeats_left_out_of_means,
         _missing_objective,
-        _uneven_progress,
-        _uneven_folds,
+        _uneven_comparison,
         _best_values_from_different_steps,
         _tie,
         _other_winner_by_another_metric,
@@ -50,12 +49,12 @@ def warnings(launches: Launches, selection: Selection, table: Table) -> list[str
 def _diverged(table: Table) -> Iterator[str]:
     """A job can exit with success though its loss has become NaN."""
     losses = [name for name in table.metrics if vocabulary.higher_is_better(name) is False]
-    ids = [
-        job.id
-        for job in table.jobs
-        if job.status is JobStatus.SUCCEEDED
-        and any(not math.isfinite(loss.last) for loss in map(job.summary, losses) if loss)
-    ]
+
+    def has_diverged(job: Row) -> bool:
+        values = (last_value(job.result.summaries, name) for name in losses)
+        return any(value is not None and not math.isfinite(value) for value in values)
+
+    ids = [job.id for job in table.jobs if job.status is JobStatus.SUCCEEDED and has_diverged(job)]
     if ids:
         yield f"Ended with a loss that is not finite: {phrases.job_ids(ids)}."
 
@@ -123,18 +122,19 @@ def _missing_objective(table: Table) -> Iterator[str]:
         yield f"Succeeded with no {metric}, and so not ranked: {phrases.job_ids(ids)}."
 
 
-def _compared_summaries(table: Table) -> list[tuple[Row, Summary]]:
-    """The objective of each ranked job. Stopped jobs are left out, as they rank below the rest."""
+def _uneven_comparison(table: Table) -> Iterator[str]:
+    """Stopped jobs are left out of these checks, as they rank below the rest."""
     if table.objective is None:
-        return []
+        return
     jobs = (job for job in table.ranked() if job.status is not JobStatus.STOPPED)
     pairs = ((job, job.summary(table.objective.metric)) for job in jobs)
-    return [(job, summary) for job, summary in pairs if summary]
+    compared = [(job, summary) for job, summary in pairs if summary]
+    yield from _uneven_progress(compared)
+    yield from _uneven_folds(table.objective.metric, compared)
 
 
-def _uneven_progress(table: Table) -> Iterator[str]:
+def _uneven_progress(compared: list[tuple[Row, Summary]]) -> Iterator[str]:
     """Epochs are compared where all jobs have them, since a batch size changes the step count."""
-    compared = _compared_summaries(table)
     has_epochs = all(summary.last_epoch is not None for _, summary in compared)
     progress_by_unit: dict[str, list[tuple[float, int]]] = defaultdict(list)
     for job, summary in compared:
@@ -154,12 +154,12 @@ def _uneven_progress(table: Table) -> Iterator[str]:
             )
 
 
-def _uneven_folds(table: Table) -> Iterator[str]:
-    counts = {len(summary.mean_of) or 1: job.id for job, summary in _compared_summaries(table)}
-    if len(counts) > 1 and table.objective:
+def _uneven_folds(metric: str, compared: list[tuple[Row, Summary]]) -> Iterator[str]:
+    counts = {len(summary.mean_of) or 1: job.id for job, summary in compared}
+    if len(counts) > 1:
         fewest, most = min(counts), max(counts)
         yield (
-            f"{table.objective.metric} is a mean of {most} folders in job {counts[most]}, "
+            f"{metric} is a mean of {most} folders in job {counts[most]}, "
             f"but of {fewest} in job {counts[fewest]}."
         )
 
@@ -207,7 +207,7 @@ def _other_winner_by_another_metric(table: Table) -> Iterator[str]:
         seen_measures.add(vocabulary.measure(name))  # Its other variants would only repeat it.
         rival = Objective(name, bool(vocabulary.higher_is_better(name)))
         costs = [
-            statistics.fmean(rival.cost(table.value(job, name)) for job in trial.jobs)
+            statistics.fmean([rival.cost(table.value(job, name)) for job in trial.jobs])
             for trial in finished
         ]
         if costs and min(costs) < costs[0]:

@@ -55,6 +55,7 @@ class Table:
         self._param_names = dict.fromkeys(name for row in rows for name in row.parameters.values)
         self._swept_names = {name for row in rows for name in row.result.params}
         self._cached_values: dict[tuple[int, str], float | None] = {}
+        self._cached_costs: dict[int, float] = {}
         by_id = {row.launch.id: row.launch for row in rows if row.launch}
         self.launches = [by_id[launch_id] for launch_id in sorted(by_id)]
         self.is_search = any(launch.config.search.trials for launch in self.launches)
@@ -130,6 +131,8 @@ class Table:
 
     def value(self, job: Row, name: str) -> float | None:
         """The number that stands for a job's curve. None if the job has none."""
+        if not self.config.chooses_value:
+            return summaries.last_value(job.result.summaries, name)
         summary = job.summary(name)
         if summary is None:
             return None
@@ -175,7 +178,9 @@ class Table:
         """Lower is better. It is infinite for a job with no finite value of the objective."""
         if self.objective is None:
             return math.inf
-        return self.objective.cost(self.value(job, self.objective.metric))
+        if job.id not in self._cached_costs:
+            self._cached_costs[job.id] = self.objective.cost(self.value(job, self.objective.metric))
+        return self._cached_costs[job.id]
 
     def ranked(self) -> list[Row]:
         """The jobs that have a place in the ranking, best first."""
@@ -189,6 +194,10 @@ class Table:
 
     def trials(self) -> list[Trial]:
         """Best first. The jobs of a setting, or of one draw of a search, make one trial."""
+        return self._trials
+
+    @cached_property
+    def _trials(self) -> list[Trial]:
         if self.mean_over:
             trials = [Trial(self._setting_cost(each), each.succeeded) for each in self.settings]
             return [trial for trial in trials if trial.cost < math.inf]
@@ -200,11 +209,15 @@ class Table:
             groups[repr([params[name] for name in drawn]) if was_drawn else job.id].append(job)
         ranked = {job.id for job in self.ranked()}
         trials = [
-            Trial(statistics.mean(map(self.cost, jobs)), jobs)
+            Trial(self._mean_cost(jobs), jobs)
             for jobs in groups.values()
             if all(job.id in ranked for job in jobs)
         ]
         return sorted(trials, key=lambda trial: (trial.was_cut_short, trial.cost))
+
+    def _mean_cost(self, jobs: Sequence[Row]) -> float:
+        """An exact mean is slow, and most trials have one job."""
+        return self.cost(jobs[0]) if len(jobs) == 1 else statistics.mean(map(self.cost, jobs))
 
     def _setting_cost(self, setting: Setting) -> float:
         if self.objective is None:

@@ -81,13 +81,8 @@ def best_trial(table: Table) -> str | None:
 
 def folder_means(table: Table, metrics: Sequence[str] = ()) -> list[str]:
     """Says which of the columns are means of several folders, such as those of each fold."""
-    lines = []
-    for name in metrics or table.metrics[:_MAX_METRICS]:
-        summaries = filter(None, (job.summary(name) for job in table.jobs))
-        parts = next((summary.mean_of for summary in summaries if summary.mean_of), None)
-        if parts:
-            lines.append(printable(f"{name} is the mean of {phrases.listed(parts)}."))
-    return lines
+    lines = description.folder_means(table, metrics or table.metrics[:_MAX_METRICS])
+    return [printable(line) for line in lines]
 
 
 def analysis_lines(table: Table) -> list[str]:
