@@ -21,7 +21,7 @@ WHEELS+=(kubernetes==35.0.0) # the oldest client that Caliban declares
 
 install_packages() {
     local package missing=()
-    for package in "${APT_PACKAGES[@]}"; do
+    for package in "${APT_PACKAGES[@]}" "${SSH_APT_PACKAGES[@]}"; do
         [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
             missing+=("$package")
     done
@@ -98,4 +98,5 @@ cmd_install() {
     install_tools
     install_wheels
     install_base_image
+    install_ssh
 }
