@@ -55,6 +55,7 @@ class Reason(_StrEnum):
     """Why a job waits or ended."""
 
     WAITING_FOR_GPU = "waiting_for_gpu"
+    WAITING_FOR_PARENT = "waiting_for_parent"
     PLATFORM_BUSY = "platform_busy"
     PENDING = "pending"
     UNSCHEDULABLE = "unschedulable"
@@ -74,6 +75,7 @@ class Reason(_StrEnum):
     PLATFORM_ERROR = "platform_error"
     STOPPED = "stopped"
     EARLY_STOPPED = "early_stopped"
+    PARENT_FAILED = "parent_failed"
     LOST = "lost"
 
 

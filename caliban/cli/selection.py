@@ -1,28 +1,37 @@
-"""Reads which jobs a command line names: job ids, `--xgroup` and `--user`."""
+"""Reads which jobs a command line names: its JOB operands, `--xgroup`, `--where` and `--user`."""
+
+from collections.abc import Sequence
 
 from caliban.cli.args.parser import Invocation
 from caliban.client import Client
 from caliban.client.values import JobQuery, NotYourJobError, Selection
 from caliban.errors import UsageError
-from caliban.text import phrases
-
-_MAX_ID_DIGITS = 9
 
 
-def job_query(invocation: Invocation) -> JobQuery:
-    return JobQuery(
-        ids=[job_id(operand) for operand in invocation.operands],
+def job_query(invocation: Invocation, words: Sequence[str] | None = None) -> JobQuery:
+    """`words` are those of the operands that stand for jobs. By default, all of them do."""
+    return JobQuery.from_words(
+        invocation.operands if words is None else words,
         xgroups=invocation.flags.get("xgroup", ()),
+        where=invocation.flags.get("where", ()),
         user=invocation.flags.get("user"),
     )
 
 
-def select_to_change(client: Client, invocation: Invocation, *, required: bool) -> Selection:
+def one_job(client: Client, invocation: Invocation, word: str) -> int:
+    """The id of the job that one operand stands for."""
+    query = job_query(invocation, [word])
+    return query.ids[0] if query.ids else client.jobs.select_one(query)
+
+
+def select_to_change(
+    client: Client, invocation: Invocation, *, required: bool, words: Sequence[str] | None = None
+) -> Selection:
     """The jobs for a command that changes them. Another user's jobs need `--user`.
 
     With nothing named, that is all of the user's jobs, unless naming some is `required`.
     """
-    query = job_query(invocation)
+    query = job_query(invocation, words)
     if required and not query.names_jobs:
         raise UsageError(f"Say what to {invocation.command.name}: job ids, or --xgroup NAME.")
     try:
@@ -31,14 +40,3 @@ def select_to_change(client: Client, invocation: Invocation, *, required: bool) 
         if any(option.name == "user" for option in invocation.command.options):
             raise UsageError(f"{error} If you mean it, add --user {error.owner}") from None
         raise UsageError(f"{error} Only they can do this.") from None
-
-
-def job_id(word: str) -> int:
-    if word.startswith("-"):
-        raise UsageError(f"{word!r} follows --, but a job's arguments are fixed. Use caliban run.")
-    if not (word.isascii() and word.isdigit() and len(word) <= _MAX_ID_DIGITS):
-        raise UsageError(
-            f"{word!r} is not a job id, which is a number. If it is a group, see its jobs with "
-            f"caliban status {phrases.shell(['--xgroup', word])}"
-        )
-    return int(word)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from caliban.client.files import JobFiles
     from caliban.client.images import Images
     from caliban.client.jobs import Jobs
+    from caliban.client.labels import Labels
     from caliban.client.launching import Launcher
     from caliban.client.planning import Planner
     from caliban.client.results import Results
@@ -66,6 +67,13 @@ class Client:
         from caliban.client.jobs import Jobs
 
         return Jobs(self._session)
+
+    @cached_property
+    def labels(self) -> "Labels":
+        """Put tags and notes on jobs and groups."""
+        from caliban.client.labels import Labels
+
+        return Labels(self._session)
 
     @cached_property
     def files(self) -> "JobFiles":

@@ -8,6 +8,7 @@ from caliban.errors import CalibanError, UsageError
 from caliban.metrics import links
 from caliban.platform.shim_backend import CHANGED_LINKS, PARENT_FILES
 from caliban.results import parameters
+from caliban.results.job_columns import Cost
 from caliban.states import JobStatus
 from caliban.store import metrics, queries
 from caliban.store.history import History
@@ -65,6 +66,11 @@ def job(record: JobRecord, launch: Launch, report: SyncReport) -> Job:
         is_stopping=record.stop_grace is not None and not record.status.is_terminal(),
         was_refused=record.details.get("refused", False),
         failed_replica=record.details.get("failed_replica"),
+        tags=record.tags,
+        note=record.note,
+        host=launch.host if launch.record else None,
+        parent=record.parent_id,
+        cost=Cost.of(record),
     )
 
 

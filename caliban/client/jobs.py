@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from caliban.client import job_views, overview, selection
+from caliban.client.selection import Resolver
 from caliban.client.session import Session
 from caliban.client.values import Job, JobDetails, JobQuery, Overview
-from caliban.errors import CalibanError
+from caliban.errors import CalibanError, UsageError
 from caliban.states import UNFINISHED, JobStatus
 from caliban.store import queries
 from caliban.store.records import GroupRecord, Selection
@@ -25,21 +26,33 @@ class Jobs:
     """Methods that read jobs give what the history holds. Call `refresh` first to update that."""
 
     def __init__(self, session: Session) -> None:
+        self._session = session
         self._launches = session.launches
         self._history = session.history
 
-    def select(self, query: JobQuery, *, to_change: bool = False) -> Selection:
+    def select(self, query: JobQuery, *, to_change: bool = False, ask: bool = True) -> Selection:
         """The jobs that the query names, or all of the user's if it names none.
 
         Raises UsageError for a job or group that does not exist. With `to_change`, raises
-        NotYourJobError for a job that belongs to someone other than the query's user.
+        NotYourJobError for a job that belongs to someone other than the query's user. Without
+        `ask`, `best` and conditions go by what the history holds, and no platform is asked.
         """
-        with self._history.read() as connection:
-            return selection.resolve(connection, query, to_change)
+        resolver = Resolver(self._session, query, to_change=to_change, ask=ask)
+        return resolver.filtered(resolver.named())
+
+    def select_one(self, query: JobQuery) -> int:
+        """The id of the one job that the query names. Raises UsageError if it names several."""
+        ids = self.ids(self.select(query))
+        if len(ids) != 1:
+            raise UsageError(f"This takes one job, and that is {len(ids):,}. Name one by its id.")
+        return ids[0]
 
     def select_or_latest_group(self, query: JobQuery) -> Selection:
-        """As `select`, but a query that names nothing means the group of the user's latest job."""
-        selected = self.select(query)
+        """The jobs for a table: those that are named, or else the group of the user's latest job.
+
+        The query's conditions are left for the table to apply.
+        """
+        selected = Resolver(self._session, query, to_change=False, ask=True).named()
         if query.names_jobs:
             return selected
         with self._history.read() as connection:
@@ -47,11 +60,12 @@ class Jobs:
 
     def select_or_current_launches(self, query: JobQuery) -> Selection:
         """As `select`, but a query that names nothing means the active and the latest launches."""
-        selected = self.select(query)
-        if query.names_jobs:
-            return selected
-        with self._history.read() as connection:
-            return selection.current_launches(connection, selected)
+        resolver = Resolver(self._session, query, to_change=False, ask=True)
+        selected = resolver.named()
+        if not query.names_jobs:
+            with self._history.read() as connection:
+                selected = selection.current_launches(connection, selected)
+        return resolver.filtered(selected)
 
     def newest_attempts(self, jobs: Selection) -> Selection:
         with self._history.read() as connection:

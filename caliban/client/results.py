@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from caliban.client import job_views
 from caliban.client.notices import sync_notices
@@ -16,10 +16,11 @@ from caliban.metrics.explanation import Explanation
 from caliban.metrics.objective import resolve
 from caliban.metrics.points import Chunk, Points
 from caliban.metrics.settings import ReadingSettings
-from caliban.results import comparison, ranking_warnings, rows
+from caliban.results import comparison, description, ranking_warnings, rows
 from caliban.results.comparison import Comparison
 from caliban.results.rows import Row
 from caliban.results.table import Table
+from caliban.states import UNFINISHED, JobStatus
 from caliban.store import metrics, queries, rankings
 from caliban.store.records import Selection
 from caliban.sync import ingestion
@@ -37,6 +38,16 @@ def reading_settings(flags: Options) -> ReadingSettings:
     return ReadingSettings(
         patterns=config.patterns or None, files=config.files or None, ignored=config.ignored or None
     )
+
+
+@dataclass(frozen=True)
+class Winners:
+    """The best jobs, best first; or else the `problem` that keeps any from being named."""
+
+    ids: list[int] = field(default_factory=list)
+    basis: str = ""  # As in "the last val_acc, highest first".
+    warnings: list[str] = field(default_factory=list)
+    problem: str | None = None
 
 
 class Results:
@@ -81,6 +92,34 @@ class Results:
     ) -> Table:
         """Rank the newest attempts. What `ranking` leaves open comes from the group's saved one."""
         return self._table(jobs, ranking, self._saved_ranking(jobs), where)
+
+    def winners(self, jobs: Selection, count: int, where: Sequence[str] = ()) -> Winners:
+        """The jobs of the top `count` trials that have wholly succeeded, as `table` ranks them."""
+        table = self.table(jobs, where=where)
+        if table.objective is None:
+            advice = "caliban results --maximize METRIC --save remembers how to rank a group."
+            return Winners(problem=f"{description.describe(table)} {advice}")
+        trials = [
+            trial
+            for trial in table.trials()
+            if all(job.status is JobStatus.SUCCEEDED for job in trial.jobs)
+        ]
+        if not trials:
+            return Winners(problem=f"No job has succeeded with a finite {table.objective.metric}.")
+        warnings = self.warnings(jobs, table)
+        unfinished = sum(job.status in UNFINISHED for job in table.jobs)
+        if unfinished:
+            warnings.append(f"The best may yet change: {unfinished:,} of the jobs have not ended.")
+        ids = [job.id for trial in trials[:count] for job in trial.jobs]
+        return Winners(ids, description.basis(table), warnings)
+
+    def matching(self, jobs: Selection, where: Sequence[str]) -> list[int]:
+        """The ids of the jobs that meet the conditions, with values as `table` has them."""
+        loaded = rows.load(self._launches, jobs)
+        if not loaded:
+            return []
+        table = Table(loaded, self.chunks, _NO_PREFERENCE, self._saved_ranking(jobs), where)
+        return sorted(job.id for job in table.jobs)
 
     def save_ranking(
         self, groups: Selection, ranking: RankingConfig, where: Sequence[str] = ()

@@ -6,7 +6,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from caliban.client import selectors
 from caliban.errors import UsageError
+from caliban.results.job_columns import Cost
 from caliban.results.parameters import Parameters
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.states import JobStatus
@@ -42,12 +44,30 @@ class JobQuery:
     """Jobs as a user names them. `Jobs.select` checks one, and turns it into a `Selection`."""
 
     ids: Sequence[int] = ()
+    selectors: Sequence[str] = ()  # Such as `12-20` or `tune/best:3`. See `client.selectors`.
+    # Their jobs are meant. With `selectors`, they are only where `best` and the like look.
     xgroups: Sequence[str] = ()
+    where: Sequence[str] = ()  # Conditions that the jobs must meet, such as `lr<0.01`.
     user: str | None = None  # Whose jobs and groups are meant, if not the present user's.
+
+    @classmethod
+    def from_words(
+        cls,
+        words: Sequence[str],
+        *,
+        xgroups: Sequence[str] = (),
+        where: Sequence[str] = (),
+        user: str | None = None,
+    ) -> "JobQuery":
+        """Each word is an id or a selector. Raises UsageError for one that is neither."""
+        parsed = {word: selectors.parse(word) for word in words}
+        ids = [each.id for each in parsed.values() if isinstance(each, selectors.Id)]
+        others = [word for word, each in parsed.items() if not isinstance(each, selectors.Id)]
+        return cls(ids=ids, selectors=others, xgroups=xgroups, where=where, user=user)
 
     @property
     def names_jobs(self) -> bool:
-        return bool(self.ids or self.xgroups)
+        return bool(self.ids or self.selectors or self.xgroups)
 
 
 class Job(NamedTuple):
@@ -81,6 +101,11 @@ class Job(NamedTuple):
     is_stopping: bool
     was_refused: bool  # It was never submitted, because the platform refused its whole launch.
     failed_replica: str | None  # The replica whose failure failed the job.
+    tags: list[str]
+    note: str | None
+    host: str | None  # The machine that supervises it.
+    parent: int | None  # The job whose outputs it started with.
+    cost: Cost
 
 
 class StateChange(NamedTuple):

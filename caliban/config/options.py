@@ -97,6 +97,15 @@ def path(value: str) -> str:
     return os.path.abspath(os.path.join(_base_folder.get(), os.path.expanduser(text(value))))
 
 
+def tag(value: str) -> str:
+    if not re.fullmatch(r"(?![0-9-]+$)[^\s,/:=<>!-][^\s,/:=<>!]{0,99}", text(value)):
+        raise ValueError(
+            "expected a name such as paper or v2.1, of up to 100 characters, that is not a number "
+            "and has no spaces and none of , / : = < > !"
+        )
+    return value
+
+
 def count(value: str) -> int:
     if not re.fullmatch("[0-9]{1,9}", value):
         raise ValueError("expected a whole number from 0 to 999999999")

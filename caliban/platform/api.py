@@ -17,6 +17,7 @@ from typing import Any, ClassVar, NamedTuple
 from caliban.config.launch import CodeConfig
 from caliban.config.options import Option, Options
 from caliban.errors import CalibanError
+from caliban.runtime.usage import Usage
 from caliban.snapshot.program import Program
 from caliban.snapshot.store import Snapshot
 from caliban.snapshot.workdir import Workdir
@@ -37,6 +38,7 @@ __all__ = [
     "Rejected",
     "Task",
     "Unreachable",
+    "Usage",
 ]
 
 PROTOCOL = 1
@@ -157,6 +159,7 @@ class Observation(NamedTuple):
     # Set this with a final status if the result is known but parts of the job still run. Caliban
     # then stops the job before it counts as ended.
     lingers: bool = False
+    usage: Usage | None = None  # What a job that has ended used, as far as the platform tells.
 
 
 # What became of an attempt to submit one job.

@@ -14,6 +14,7 @@ from caliban.runtime import causes, outcome, replica_runner, replicas
 from caliban.runtime.journal import JournalRecord
 from caliban.runtime.paths import JobPaths
 from caliban.runtime.request import JobRequest
+from caliban.runtime.usage import Usage
 
 # Keys of a job's details. They hold the fields of `JournalRecord` that have the same names.
 CHANGED_LINKS = "changed_links"
@@ -79,6 +80,7 @@ def final_observation(record: JournalRecord, request: JobRequest) -> Observation
         started=record.started,
         ended=record.ended,
         details={key: value for key, value in details.items() if value is not None},
+        usage=Usage(record.cpu_time, record.peak_memory, record.gpu_memory),
     )
 
 

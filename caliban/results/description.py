@@ -13,19 +13,8 @@ def describe(table: Table) -> str:
     """One sentence on what the jobs are ranked by, or on why they are not."""
     if table.objective is None:
         return _no_winner(table)
-    metric = table.objective.metric
-    if table.at_best == metric:
-        basis = f"the best {metric}"
-    elif table.at_best:
-        basis = f"{metric} as of the best {table.at_best}"
-    elif table.config.last:
-        basis = f"the mean of the last {table.config.last} values of {metric}"
-    else:
-        basis = f"the best {metric}" if table.config.best else f"the last {metric}"
-    if table.mean_over:
-        basis += f", averaged over {' and '.join(table.mean_over)}"
-    sentence = f"By {basis}, {'highest' if table.objective.maximize else 'lowest'} first."
-    if table.at_best == metric and len(table.metrics) > 1:
+    sentence = f"By {basis(table)}."
+    if table.at_best == table.objective.metric and len(table.metrics) > 1:
         sentence += " The other metrics are as of that step."
     if table.follows_saved:
         sentence += " This follows the saved ranking."
@@ -40,6 +29,23 @@ def folder_means(table: Table, metrics: Sequence[str]) -> list[str]:
         if parts:
             lines.append(f"{name} is the mean of {phrases.listed(parts)}.")
     return lines
+
+
+def basis(table: Table) -> str:
+    """As in "the last val_acc, highest first". The table must have an objective."""
+    assert table.objective
+    metric = table.objective.metric
+    if table.at_best == metric:
+        value = f"the best {metric}"
+    elif table.at_best:
+        value = f"{metric} as of the best {table.at_best}"
+    elif table.config.last:
+        value = f"the mean of the last {table.config.last} values of {metric}"
+    else:
+        value = f"the best {metric}" if table.config.best else f"the last {metric}"
+    if table.mean_over:
+        value += f", averaged over {' and '.join(table.mean_over)}"
+    return f"{value}, {'highest' if table.objective.maximize else 'lowest'} first"
 
 
 def _no_winner(table: Table) -> str:

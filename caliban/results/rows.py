@@ -1,9 +1,10 @@
 """Loads the jobs that a table of results is made from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from caliban.metrics.summary import Summary
 from caliban.results import parameters
+from caliban.results.job_columns import FactLoader
 from caliban.results.parameters import Parameters
 from caliban.states import JobStatus
 from caliban.store import metrics, queries
@@ -20,6 +21,11 @@ class Row(NamedTuple):
     parameters: Parameters
     launch: Launch | None
     result: Result  # What is stored of its sweep and its metrics.
+    facts: FactLoader
+
+    def fact(self, name: str) -> Any:
+        """Its value in one of the columns of `job_columns.NAMES`."""
+        return str(self.status) if name == "status" else self.facts.get(self.id, name)
 
     @property
     def has_failed(self) -> bool:
@@ -43,12 +49,13 @@ def load(launches: Launches, selection: Selection) -> list[Row]:
     by_id: dict[int | None, Launch] = {
         record.id: launches.from_record(record) for record in records
     }
+    facts = FactLoader(launches, [job.id for job in results])
     rows = []
     for job in results:
         launch = by_id.get(job.launch_id)
         env, script = (launch.env, launch.code.script) if launch else ({}, "")
         collected = parameters.collect(job.params, job.spelling, job.script_args, env, script)
-        rows.append(Row(job.id, job.status, collected, launch, job))
+        rows.append(Row(job.id, job.status, collected, launch, job, facts))
     return rows
 
 

@@ -4,21 +4,33 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
 from caliban.config.ranking import RankingConfig
-from caliban.errors import UsageError
+from caliban.errors import UsageError, suggest
 from caliban.metrics import summary as summaries
 from caliban.metrics import vocabulary
 from caliban.metrics.objective import Objective, choose_default, require, resolve
 from caliban.metrics.summary import Summary
-from caliban.results import means, parameters
+from caliban.results import job_columns, means, parameters
 from caliban.results.filters import Condition
 from caliban.results.means import Setting
 from caliban.results.rows import Row
 from caliban.results.values import AtBest, CurveReader, mean_of_last
 from caliban.states import JobStatus
+
+
+class ColumnKind(Enum):
+    PARAMETER = "parameter"
+    METRIC = "metric"
+    JOB = "job"  # One of `job_columns.NAMES`.
+
+
+class Column(NamedTuple):
+    kind: ColumnKind
+    name: str
 
 
 class Trial(NamedTuple):
@@ -93,6 +105,33 @@ class Table:
         if name not in self._names:
             name = name.removeprefix("metric.")
         return self.find_metric(name) or require(name, self._names)
+
+    def require_column(self, heading: str) -> Column:
+        """The column with this heading, or one named as param.X or metric.X. Raises UsageError.
+
+        A parameter or a metric comes before a job's own column of the same name.
+        """
+        columns = {name: Column(ColumnKind.JOB, name) for name in job_columns.NAMES}
+        columns |= {self.metric_column(n): Column(ColumnKind.METRIC, n) for n in self._names}
+        columns |= {
+            self.param_column(name): Column(ColumnKind.PARAMETER, name)
+            for name in self._param_names
+        }
+        headings = set(columns)
+        columns |= {f"metric.{name}": Column(ColumnKind.METRIC, name) for name in self._names}
+        columns |= {f"param.{n}": Column(ColumnKind.PARAMETER, n) for n in self._param_names}
+        columns.setdefault("tags", Column(ColumnKind.JOB, "tag"))  # As `--json` has it.
+        heading = resolve(heading, columns)
+        if heading in columns:
+            return columns[heading]
+        metric = self.find_metric(heading)
+        if metric:
+            return Column(ColumnKind.METRIC, metric)
+        known = headings - set(job_columns.NAMES) or headings
+        advice = suggest(heading, job_columns.NAMES)
+        if advice:
+            raise UsageError(f"There is no parameter or metric {heading!r}.{advice}")
+        return columns[require(heading, known, "parameter or metric")]
 
     def metric_column(self, name: str) -> str:
         """A metric's heading. It gives way to a swept parameter of the same name."""
@@ -285,22 +324,13 @@ class Table:
         return [name for name in self.config.mean_over if name in self._param_names]
 
     def _test(self, condition: Condition) -> Callable[[Row], bool]:
-        """A condition names a column by its heading, or explicitly as param.X or metric.X."""
-        params = {self.param_column(name): name for name in self._param_names}
-        metrics = {self.metric_column(name): name for name in self._names}
-        headings = {*params, *metrics, "status"}
-        params |= {f"param.{name}": name for name in self._param_names}
-        metrics |= {f"metric.{name}": name for name in self._names}
-        heading = resolve(condition.name, {*params, *metrics, "status"})
-        if heading in params:
-            name = params[heading]
-            return lambda job: condition.holds_for(
-                job.parameters.values.get(name), parameters.spelling(job, name)
-            )
-        if heading == "status":
-            status = require(condition.text.upper(), JobStatus.__members__, "status")
-            wanted = condition._replace(text=status)
-            return lambda job: wanted.holds_for(job.status, str(job.status))
-        metric = metrics.get(heading) or self.find_metric(heading)
-        metric = metric or require(heading, headings, "parameter or metric")
-        return lambda job: condition.holds_for(self.value(job, metric), spelling="")
+        kind, name = self.require_column(condition.name)
+        if kind is ColumnKind.JOB:
+            holds = condition.for_column(name)
+            return lambda job: holds(job.fact(name))
+        condition = condition.checked()
+        if kind is ColumnKind.METRIC:
+            return lambda job: condition.holds_for(self.value(job, name), spelling="")
+        return lambda job: condition.holds_for(
+            job.parameters.values.get(name), parameters.spelling(job, name)
+        )

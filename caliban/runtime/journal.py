@@ -53,6 +53,10 @@ class JournalRecord(NamedTuple):
     was_signalled: bool | None = None
     # How the engine's client exited, which need not be how the container did.
     client_returncode: int | None = None
+    # What the job used, in seconds and bytes. See `usage`.
+    cpu_time: float | None = None
+    peak_memory: int | None = None
+    gpu_memory: int | None = None
     # Nothing of the job is left running, and the code is cleared from its working folder.
     closed: bool | None = None
     # The linked paths of the project that changed while the job ran, relative to the project.

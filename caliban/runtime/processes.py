@@ -124,6 +124,15 @@ def job_name(process: "Process") -> str | None:
     return process.environ().get(_JOB_NAME_VARIABLE)
 
 
+def has_job_name(pid: int, name: str) -> bool:
+    import psutil
+
+    try:
+        return job_name(psutil.Process(pid)) == name
+    except psutil.Error:  # It has just ended, or is another user's.
+        return False
+
+
 def _prints_to(process: "Process", log: Path) -> bool:
     path = os.path.realpath(log)
     # A program that only reads the log, such as `tail -f`, has it open on another descriptor.

@@ -40,6 +40,7 @@ from caliban.runtime import journal, memory_kills, processes, termination
 from caliban.runtime.journal import EndedFor, JournalRecord
 from caliban.runtime.log_times import LogTimesRecorder
 from caliban.runtime.request import JobRequest
+from caliban.runtime.usage import GpuMemorySampler, ProcessUsage
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -128,6 +129,8 @@ class _JobRun:
         self._signals = signals
         self._is_subreaper = is_subreaper
         self._memory_kills = memory_kills.RecentKills(in_container=bool(request.engine))
+        self._usage = ProcessUsage()
+        self._gpu_memory = GpuMemorySampler(request.name, request.env or os.environ)
         self._first_process: processes.ProcessIdentity | None = None
         self._kill_at = math.inf  # On the monotonic clock. Infinite until SIGTERM has been sent.
 
@@ -153,6 +156,7 @@ class _JobRun:
                 self._wait_for_processes(child, log_times)
                 is_gone = True
             log_times.finish()
+            self._record_usage()
             if not is_gone:
                 return  # Whoever looks at the job next goes on from here, with `orphans`.
         changed_links = request.changed_links(started_ns) if child else []
@@ -164,6 +168,13 @@ class _JobRun:
 
     def _record(self, record: JournalRecord) -> None:
         journal.append(self._journal, record)
+
+    def _record_usage(self) -> None:
+        record = JournalRecord(gpu_memory=self._gpu_memory.peak)
+        if not self._request.engine:  # Otherwise we have collected only the engine's client.
+            cpu_time = round(self._usage.cpu_time, 3)
+            record = record._replace(cpu_time=cpu_time, peak_memory=self._usage.peak_memory)
+        self._record(record)
 
     def _start(self, before_exec: Callable[[], None] | None) -> "subprocess.Popen[bytes] | None":
         """Spawn the job. If it cannot or must not start, record why and return None."""
@@ -232,11 +243,12 @@ class _JobRun:
         """
         while True:
             try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
             except ChildProcessError:
                 return False
             if pid == 0:
                 return True
+            self._usage.add(usage)
             if pid == child.pid and child.returncode is None:
                 child.returncode = os.waitstatus_to_exitcode(status)
                 exit_record = JournalRecord(
@@ -306,7 +318,9 @@ class _JobRun:
     def _sleep(self, seconds: float, log_times: LogTimesRecorder) -> None:
         """Sleep for at most `seconds`. A signal, such as that of a child's exit, ends it early."""
         log_times.record_if_due()
-        got_signal = self._signals.wait(min(seconds, log_times.seconds_until_due(), _LONGEST_SLEEP))
+        self._gpu_memory.sample_if_due()
+        due_in = min(log_times.seconds_until_due(), self._gpu_memory.seconds_until_due())
+        got_signal = self._signals.wait(min(seconds, due_in, _LONGEST_SLEEP))
         if not got_signal:  # After a signal, a new kill may be the very one that ended this job.
             self._memory_kills.forget_old_kills()
 

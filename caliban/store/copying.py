@@ -22,7 +22,7 @@ from sqlalchemy.exc import DBAPIError
 
 from caliban.config.documents.text import read_file
 from caliban.errors import UsageError
-from caliban.store import engines, legacy, postgres, queries, rankings, schema, tables
+from caliban.store import engines, legacy, postgres, queries, schema, tables
 from caliban.store.legacy import Row
 from caliban.store.records import Selection
 from caliban.store.reuse import digest, insert_missing
@@ -34,14 +34,6 @@ _IDENTITIES = {
     tables.experiments: ("xgroup_id", "container_spec_id", "args", "kwargs", "argv"),
     tables.job_specs: ("experiment_id", "platform", "spec"),
 }
-# The tables whose rows each belong to one job.
-_ABOUT_JOBS = (
-    tables.events,
-    tables.metric_readings,
-    tables.metric_points,
-    tables.readings,
-    tables.metric_chunks,
-)
 
 
 class Source(NamedTuple):
@@ -119,11 +111,12 @@ class _Copier:
                 new_jobs.add(row["id"])
             else:
                 already_here += 1
-        for table in _ABOUT_JOBS:
+        for table in tables.ABOUT_JOBS:
             for row in self._source.rows(table):
                 if row["job_id"] in new_jobs:
                     self._target.execute(insert(table), self._for_target(table, row))
-        self._copy_saved_rankings()
+        for table in (tables.saved_rankings, tables.xgroup_notes):
+            self._copy_rows_about_groups(table)
         return CopyResult(
             jobs=len(new_jobs),
             already_here=already_here,
@@ -144,12 +137,13 @@ class _Copier:
                     container_specs[target_id] = row["spec"]
         return container_specs
 
-    def _copy_saved_rankings(self) -> None:
-        """A group that has one in the target keeps it."""
-        for source_row in self._source.rows(tables.saved_rankings):
-            row = self._for_target(tables.saved_rankings, source_row)
-            if not rankings.load(self._target, [row["xgroup_id"]]):
-                self._target.execute(insert(tables.saved_rankings), row)
+    def _copy_rows_about_groups(self, table: Table) -> None:
+        """A group that has a row in the target keeps it."""
+        for source_row in self._source.rows(table):
+            row = self._for_target(table, source_row)
+            existing = select(table).filter_by(xgroup_id=row["xgroup_id"])
+            if not self._target.execute(existing).first():
+                self._target.execute(insert(table), row)
 
     def _copy_launches(self) -> list[Row]:
         """Copy the finished launches. Returns those that the target did not have."""

@@ -9,16 +9,13 @@ from caliban.states import FINAL
 from caliban.store import queries
 from caliban.store.records import Selection
 from caliban.store.tables import (
+    ABOUT_JOBS,
     container_specs,
-    events,
     experiments,
+    job_inputs,
     job_specs,
     jobs,
     launches,
-    metric_chunks,
-    metric_points,
-    metric_readings,
-    readings,
     xgroups,
 )
 
@@ -33,7 +30,9 @@ def delete_jobs(connection: Connection, ids: Sequence[int]) -> None:
     # `retry_of` is unique, so these links must go before other jobs can take them over.
     connection.execute(update(jobs).where(*is_deleted).values(retry_of=None))
     _repair_chains(connection, deleted_ids, {row.id: row.retry_of for row in rows})
-    for table in (events, metric_readings, metric_points, readings, metric_chunks):
+    for link in (job_inputs.c.parent_id, job_inputs.c.like_id):
+        connection.execute(update(job_inputs).where(link.in_(deleted_ids)).values({link: None}))
+    for table in ABOUT_JOBS:
         connection.execute(delete(table).where(table.c.job_id.in_(deleted_ids)))
     connection.execute(delete(jobs).where(*is_deleted))
     for xgroup_id in {row.xgroup_id for row in rows}:

@@ -18,7 +18,7 @@ from caliban.metrics.version import VERSION
 from caliban.states import JobStatus
 from caliban.store import queries
 from caliban.store.records import Selection
-from caliban.store.tables import experiments, jobs, metric_points, metric_readings
+from caliban.store.tables import experiments, job_inputs, jobs, metric_points, metric_readings
 
 _CHUNKS_AT_ONCE = 16
 
@@ -35,6 +35,7 @@ class Result(NamedTuple):
     spelling: dict[str, str]
     script_args: list[str]
     summaries: Summaries | None
+    stored_inputs: dict[str, Any] | None
 
     def summary(self, name: str) -> Summary | None:
         """`name` may also be one of the metric's aliases."""
@@ -77,9 +78,10 @@ def results(connection: Connection, selection: Selection) -> list[Result]:
     own = (jobs.c[name] for name in Result._fields[:5])
     arguments = (experiments.c.kwargs, experiments.c.spelling, experiments.c.args)
     query = (
-        select(*own, *arguments, metric_readings.c.summaries)
+        select(*own, *arguments, metric_readings.c.summaries, job_inputs.c.inputs)
         .join_from(jobs, experiments)
         .outerjoin(metric_readings)
+        .outerjoin(job_inputs, job_inputs.c.job_id == jobs.c.id)
         .where(*queries.conditions(selection))
     )
     return list(map(Result._make, connection.execute(query.order_by(jobs.c.id)).all()))

@@ -12,9 +12,14 @@ from caliban.store.tables import (
     container_specs,
     events,
     experiments,
+    job_inputs,
+    job_notes,
     job_specs,
+    job_tags,
+    job_usage,
     jobs,
     launches,
+    xgroup_notes,
     xgroups,
 )
 
@@ -31,6 +36,14 @@ _JOINED_COLUMNS: dict[str, ColumnElement[Any]] = {
     "script_args": experiments.c.args,
     "params": experiments.c.kwargs,
     "spelling": experiments.c.spelling,
+    "joined_tags": select(func.aggregate_strings(job_tags.c.name, ","))
+    .where(job_tags.c.job_id == jobs.c.id)
+    .scalar_subquery(),
+    "note": job_notes.c.text,
+    "parent_id": job_inputs.c.parent_id,
+    "like_id": job_inputs.c.like_id,
+    "stored_inputs": job_inputs.c.inputs,
+    **{name: job_usage.c[name] for name in ("cpu_time", "peak_memory", "gpu_memory")},
 }
 
 
@@ -44,6 +57,9 @@ _JOBS = (
     .join_from(jobs, job_specs)
     .join(experiments, experiments.c.id == jobs.c.experiment_id)
     .join(xgroups, xgroups.c.id == jobs.c.xgroup_id)
+    .outerjoin(job_notes, job_notes.c.job_id == jobs.c.id)
+    .outerjoin(job_inputs, job_inputs.c.job_id == jobs.c.id)
+    .outerjoin(job_usage, job_usage.c.job_id == jobs.c.id)
 )
 # A supervisor runs these two for every job, so they are built only once. Each status is a parameter
 # of its own, since SQLAlchemy would rewrite the statement on each run to expand a list.
@@ -62,6 +78,7 @@ def conditions(selection: Selection) -> list[ColumnElement[bool]]:
     """The WHERE clauses on the table `jobs` that choose the selected jobs."""
     members = (
         (jobs.c.id, selection.ids),
+        (jobs.c.id, selection.only),
         (jobs.c.xgroup_id, selection.xgroups),
         (jobs.c.launch_id, selection.launches),
         (jobs.c.status, selection.statuses),
@@ -94,6 +111,11 @@ def job_ids(connection: Connection, selection: Selection, last: int | None = Non
     """The ids, oldest first. With `last`, only that many of the newest."""
     query = select(jobs.c.id).where(*conditions(selection)).order_by(jobs.c.id.desc()).limit(last)
     return list(connection.scalars(query))[::-1]
+
+
+def ids_between(connection: Connection, first: int, last: int) -> list[int]:
+    query = select(jobs.c.id).where(jobs.c.id.between(first, last)).order_by(jobs.c.id)
+    return list(connection.scalars(query))
 
 
 def job_records(
@@ -192,8 +214,9 @@ def searches(connection: Connection, selection: Selection) -> list[Search]:
 
 def launch_conditions(selection: Selection) -> list[ColumnElement[bool]]:
     """The WHERE clauses on the table `launches`. A selection of job ids chooses no launch."""
+    is_of_single_jobs = selection.ids is not None or selection.only is not None
     members = (
-        (launches.c.id, selection.launches if selection.ids is None else []),
+        (launches.c.id, [] if is_of_single_jobs else selection.launches),
         (launches.c.xgroup_id, selection.xgroups),
         (launches.c.user, None if selection.user is None else [selection.user]),
     )
@@ -224,6 +247,10 @@ def xgroup_ids(connection: Connection, user: str, name: str) -> list[int]:
     return list(connection.scalars(select(xgroups.c.id).filter_by(user=user, name=name)))
 
 
+def xgroup_name(connection: Connection, xgroup_id: int) -> str:
+    return str(connection.scalar(select(xgroups.c.name).filter_by(id=xgroup_id)))
+
+
 def xgroup_names(connection: Connection, user: str) -> list[str]:
     return list(connection.scalars(select(xgroups.c.name).filter_by(user=user)))
 
@@ -234,7 +261,8 @@ def recent_xgroup_ids(connection: Connection, user: str, last: int) -> list[int]
 
 
 def group_records(connection: Connection, ids: Collection[int]) -> list[GroupRecord]:
-    query = select(xgroups.c.id, xgroups.c.name, xgroups.c.created)
+    columns = (xgroups.c.id, xgroups.c.name, xgroups.c.created, xgroup_notes.c.text)
+    query = select(*columns).outerjoin(xgroup_notes)
     rows = connection.execute(query.where(xgroups.c.id.in_(ids)).order_by(xgroups.c.id)).all()
     return [
         GroupRecord(
@@ -242,6 +270,7 @@ def group_records(connection: Connection, ids: Collection[int]) -> list[GroupRec
             name=row.name,
             created=row.created,
             counts=counts(connection, Selection(xgroups=[row.id]).newest()),
+            note=row.text,
         )
         for row in rows
     ]

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from caliban.states import JobStatus
+from caliban.sweep.inputs import Inputs
 
 
 class Selection(NamedTuple):
@@ -17,6 +18,12 @@ class Selection(NamedTuple):
     statuses: Sequence[JobStatus] | None = None
     newest_only: bool = False  # Leave out attempts that a later one supersedes.
     stopped_early: bool | None = None
+    # The ids of the jobs that passed a filter. Unlike those in `ids`, the user did not name them.
+    only: Sequence[int] | None = None
+
+    def within(self, ids: Sequence[int]) -> "Selection":
+        kept = ids if self.only is None else sorted(set(ids) & set(self.only))
+        return self._replace(only=kept)
 
     def having(self, statuses: Sequence[JobStatus]) -> "Selection":
         kept = [status for status in statuses if self.statuses is None or status in self.statuses]
@@ -102,6 +109,22 @@ class JobRecord(NamedTuple):
     script_args: list[str]
     params: dict[str, Any]
     spelling: dict[str, str]
+    joined_tags: str | None  # With commas between them.
+    note: str | None
+    parent_id: int | None
+    like_id: int | None
+    stored_inputs: dict[str, Any] | None
+    cpu_time: float | None
+    peak_memory: int | None
+    gpu_memory: int | None
+
+    @property
+    def tags(self) -> list[str]:
+        return sorted(self.joined_tags.split(",")) if self.joined_tags else []
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs.from_json(self.stored_inputs)
 
 
 class GroupRecord(NamedTuple):
@@ -109,3 +132,4 @@ class GroupRecord(NamedTuple):
     name: str
     created: datetime
     counts: dict[JobStatus, int]  # Of the newest attempt of each line.
+    note: str | None

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import (
     JSON,
+    BigInteger,
     Boolean,
     Column,
     Double,
@@ -168,6 +169,58 @@ saved_rankings = Table(
     _required("options", JSON),
 )
 
+job_tags = Table(
+    "job_tags",
+    metadata,
+    Column("job_id", Integer, ForeignKey(jobs.c.id), primary_key=True),
+    Column("name", String, primary_key=True, index=True),
+)
+
+job_notes = Table(
+    "job_notes",
+    metadata,
+    Column("job_id", Integer, ForeignKey(jobs.c.id), primary_key=True),
+    _required("text", String),
+)
+
+xgroup_notes = Table(
+    "xgroup_notes",
+    metadata,
+    Column("xgroup_id", Integer, ForeignKey(xgroups.c.id, ondelete="CASCADE"), primary_key=True),
+    _required("text", String),
+)
+
+# What a job that has ended used, in seconds and bytes, if its platform told.
+job_usage = Table(
+    "job_usage",
+    metadata,
+    Column("job_id", Integer, ForeignKey(jobs.c.id), primary_key=True),
+    Column("cpu_time", Double),
+    Column("peak_memory", BigInteger),
+    Column("gpu_memory", BigInteger),
+)
+
+# A row for each job that is given more than its code and arguments. See `caliban.sweep.inputs`.
+job_inputs = Table(
+    "job_inputs",
+    metadata,
+    Column("job_id", Integer, ForeignKey(jobs.c.id), primary_key=True),
+    # The job whose outputs it starts with, and the one that it was modelled on. Each becomes null
+    # if that job is deleted.
+    Column("parent_id", Integer, ForeignKey(jobs.c.id), index=True),
+    Column("like_id", Integer, ForeignKey(jobs.c.id), index=True),
+    _required("inputs", JSON),
+)
+
+# The queue that each launch's jobs wait in. See `caliban.store.queues`.
+launch_queues = Table(
+    "launch_queues",
+    metadata,
+    Column("launch_id", Integer, ForeignKey(launches.c.id, ondelete="CASCADE"), primary_key=True),
+    _required("queue", Integer, index=True),  # The id of the queue's first launch.
+    _required("state", String),
+)
+
 # These two hold the metrics that version 0001 of the schema stored. Nothing is added to them. A
 # job's rows are removed once it has been read again; see `caliban.store.old_metrics`.
 readings = Table(
@@ -193,3 +246,16 @@ metric_chunks = _table(
 
 # One row, whose token keeps this history's files apart from another's in the same folder.
 identity = Table("identity", metadata, Column("token", String, primary_key=True))
+
+# The tables whose rows each belong to one job, and so are copied and deleted with it.
+ABOUT_JOBS = (
+    events,
+    job_tags,
+    job_notes,
+    job_inputs,
+    job_usage,
+    metric_readings,
+    metric_points,
+    readings,
+    metric_chunks,
+)

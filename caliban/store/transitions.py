@@ -19,14 +19,15 @@ from caliban.states import (
     Reason,
     may_become,
 )
-from caliban.store import queries
+from caliban.store import labels, queries
 from caliban.store.records import LiveJob, Selection
-from caliban.store.tables import events, jobs, launches
+from caliban.store.tables import events, job_inputs, job_usage, jobs, launches
 
 _COMPARE_AND_SET = update(jobs).where(
     jobs.c.id == bindparam("job"), jobs.c.status == bindparam("was")
 )
 _ADD_EVENT = insert(events)
+_ADD_USAGE = insert(job_usage)
 _STOP_AND_RETRIES = select(jobs.c.stop_grace, jobs.c.retries_left, jobs.c.losing).where(
     jobs.c.id == bindparam("job")
 )
@@ -47,6 +48,7 @@ class Change(NamedTuple):
     values: Mapping[str, Any]  # Other columns to set.
     # Whether the platform does not have the job. If a stop was requested, it counts as stopped.
     absent: bool = False
+    usage: Mapping[str, Any] | None = None  # For the table `job_usage`, if the job has ended.
 
 
 def claim(connection: Connection, launch_id: int, limit: int) -> list[LiveJob]:
@@ -70,6 +72,7 @@ def apply(connection: Connection, changes: Sequence[Change]) -> None:
     """
     now = datetime.now()
     new_events = []
+    new_usage = []
     for requested in changes:
         change, should_retry = _consider_stop_and_retries(connection, requested)
         job, status = change.job, change.status
@@ -82,14 +85,18 @@ def apply(connection: Connection, changes: Sequence[Change]) -> None:
             values["claimed"] = None
         if connection.execute(_COMPARE_AND_SET, values).rowcount:
             new_events += _events(job, status, values, now)
+            if change.usage and status in FINAL:
+                new_usage.append({"job_id": job.id, **change.usage})
             if should_retry:
                 _queue_retry(connection, job, now)
     if new_events:
         connection.execute(_ADD_EVENT, new_events)
+    if new_usage:
+        connection.execute(_ADD_USAGE, new_usage)
 
 
 def _consider_stop_and_retries(connection: Connection, change: Change) -> tuple[Change, bool]:
-    """The change as it should be launch_grace, and whether the job should then be retried.
+    """The change as it should be stored, and whether the job should then be retried.
 
     A stop may have been requested since the caller read the job, so this reads it again.
     """
@@ -141,6 +148,11 @@ def _queue_retry(connection: Connection, job: LiveJob, now: datetime) -> None:
             created=now,
         )
     )
+    retry_id = queries.newest_attempt(connection, job.id)
+    labels.copy_to_next_attempt(connection, job.id, retry_id)
+    inputs = connection.execute(select(job_inputs).filter_by(job_id=job.id)).mappings().first()
+    if inputs:
+        connection.execute(insert(job_inputs), {**inputs, "job_id": retry_id})
 
 
 def stop_early(connection: Connection, job_id: int, message: str) -> None:

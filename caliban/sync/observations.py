@@ -98,7 +98,8 @@ def _change_if_present(job: LiveJob, observation: Observation, now: datetime) ->
     )
     if is_unchanged and job.checked and abs(now - job.checked) < _CHECK_TIME_INTERVAL:
         return None
-    return Change(job, observation.status, _columns(job, observation, now))
+    usage = observation.usage._asdict() if observation.usage else None
+    return Change(job, observation.status, _columns(job, observation, now), usage=usage)
 
 
 def _change_if_absent(job: LiveJob, now: datetime) -> Change | None:

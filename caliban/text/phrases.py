@@ -39,10 +39,10 @@ def alternatives(words: Sequence[str]) -> str:
     return f"{', '.join(words[:-1])} or {words[-1]}"
 
 
-def job_ids(ids: Sequence[int]) -> str:
+def job_ids(ids: Sequence[int], most: int = 4) -> str:
     """As in `job 3` or `jobs 3, 5`."""
     noun = "job" if len(ids) == 1 else "jobs"
-    return f"{noun} {listed(ids)}"
+    return f"{noun} {listed(ids, most)}"
 
 
 def duration(seconds: float) -> str:

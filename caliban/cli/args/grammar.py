@@ -47,13 +47,22 @@ USER = Option(
     parse=options.text,
     metavar="NAME",
 )
+# For a command that takes one job, a group is only where a selector looks.
+SCOPE = XGROUP._replace(help="Look for best or last in this group (default: your latest).")
+WHERE = Option(
+    "where",
+    "Keep only the jobs that meet this condition, such as 'lr<0.01', tag=paper or 'duration>1h'.",
+    parse=options.text,
+    metavar="TEST",
+    repeatable=True,
+)
 DRY_RUN = Option("dry_run", "Show what would be done, and do nothing.")
 YES = Option("yes", "Do not ask for confirmation.", short="-y")
 JSON = Option("json", "Print one JSON document.")
 PROFILE = launch_options.PROFILE
 BARE = Option("bare", "Do not mount your home folder.")
 
-_CHANGING_JOBS = (XGROUP, DRY_RUN, YES, JSON)
+_CHANGING_JOBS = (XGROUP, WHERE, DRY_RUN, YES, JSON)
 _RANKING_JOBS = (
     XGROUP,
     USER,
@@ -65,13 +74,7 @@ _RANKING_JOBS = (
         short="-m",
         repeatable=True,
     ),
-    Option(
-        "where",
-        "Keep only the jobs that meet this condition, such as 'lr<0.01'.",
-        parse=options.text,
-        metavar="TEST",
-        repeatable=True,
-    ),
+    WHERE,
     Option("max_jobs", "Show only the best N jobs; 0 is all.", parse=options.count, metavar="N"),
     launch_options.MINIMIZE,
     launch_options.MAXIMIZE,
@@ -129,6 +132,7 @@ _COMMANDS = (
         operands="[JOB...]",
         options=(
             XGROUP,
+            WHERE,
             USER,
             Option("max_jobs", "Show the newest N jobs; 0 is all.", options.count, "N"),
             Option(
@@ -144,12 +148,13 @@ _COMMANDS = (
         ),
         shortenable="xgroup max_jobs",
     ),
-    Command(name="show", summary="Show one job in full.", operands="JOB", options=(JSON,)),
+    Command(name="show", summary="Show one job in full.", operands="JOB", options=(SCOPE, JSON)),
     Command(
         name="logs",
         summary="Print a job's output.",
         operands="JOB",
         options=(
+            SCOPE,
             Option("follow", "Keep printing until the job ends.", short="-f"),
             Option("tail", "Start N lines from the end.", options.count, "N", short="-n"),
             Option("raw", "Print the bytes as they were written."),
@@ -174,7 +179,7 @@ _COMMANDS = (
         name="checkout",
         summary="Write a job's frozen code to a folder.",
         operands="JOB [DIR]",
-        options=(DRY_RUN, JSON),
+        options=(SCOPE, DRY_RUN, JSON),
     ),
     Command(
         name="wait",
@@ -182,6 +187,7 @@ _COMMANDS = (
         operands="[JOB...]",
         options=(
             XGROUP,
+            WHERE,
             USER,
             Option("timeout", "Give up after this long.", options.duration, "TIME"),
             JSON,
@@ -228,6 +234,23 @@ _COMMANDS = (
         options=(XGROUP, DRY_RUN, JSON, DETACH, STOP_ON_EXIT),
     ),
     Command(
+        name="tag",
+        summary="Put a tag on jobs. delete and prune then pass over them.",
+        operands="NAME [JOB...]",
+        options=(XGROUP, WHERE, Option("remove", "Take the tag off instead."), DRY_RUN, JSON),
+        examples=("caliban tag paper tune/best:3", "caliban results tag:paper"),
+    ),
+    Command(
+        name="note",
+        summary="Write a note on jobs, or with only -g on a group. Empty text removes it.",
+        operands="[JOB...] TEXT",
+        options=(XGROUP, WHERE, DRY_RUN, JSON),
+        examples=(
+            "caliban note 17 'Diverged after the warm-up'",
+            "caliban note -g tune 'New data'",
+        ),
+    ),
+    Command(
         name="delete",
         summary="Remove finished jobs with their files.",
         operands="[JOB...]",
@@ -267,6 +290,7 @@ _COMMANDS = (
         summary="Show a job's metrics; with --json, every point.",
         operands="JOB",
         options=(
+            SCOPE,
             JSON,
             Option("explain", "Say where each metric was found, and what was passed over and why."),
             Option("sources", "With --json, say where each point is from."),
@@ -294,7 +318,7 @@ _COMMANDS = (
         name="diff",
         summary="Compare two jobs: parameters, metrics, code and packages.",
         operands="JOB JOB",
-        options=(JSON,),
+        options=(SCOPE, JSON),
     ),
     Command(
         name="dashboard",

@@ -18,7 +18,7 @@ class Flags(Config):
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
     job_word, *folder = invocation.operands
-    job_id = selection.job_id(job_word)
+    job_id = selection.one_job(client, invocation, job_word)
     # The default is inside an output folder, which later sweeps will not take for code.
     target = Path(folder[0] if folder else f"outputs/code-{job_id}")
     checkout = client.files.checkout(job_id, target.absolute(), dry_run=flags.dry_run)

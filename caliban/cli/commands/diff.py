@@ -25,7 +25,7 @@ class Flags(Config):
 
 
 def main(client: Client, invocation: Invocation) -> int:
-    first, second = map(selection.job_id, invocation.operands)
+    first, second = (selection.one_job(client, invocation, word) for word in invocation.operands)
     client.results.refresh(Selection(ids=[first, second]))
     comparison = client.results.compare(first, second)
     if invocation.read(Flags).json:

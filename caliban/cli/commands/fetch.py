@@ -21,7 +21,7 @@ class Flags(Config):
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
     job_word, *folder = invocation.operands
-    job_id = selection.job_id(job_word)
+    job_id = selection.one_job(client, invocation, job_word)
     client.jobs.refresh_unless_busy(Selection(ids=[job_id]))
     job = client.jobs.get(job_id)
     # The default is inside an output folder, which later sweeps will not take for code.

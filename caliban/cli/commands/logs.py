@@ -27,7 +27,7 @@ class Flags(Config):
 
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
-    job_id = selection.job_id(invocation.operands[0])
+    job_id = selection.one_job(client, invocation, invocation.operands[0])
     only_this_job = Selection(ids=[job_id])
     try:
         report = client.jobs.refresh_unless_busy(only_this_job)

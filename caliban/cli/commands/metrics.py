@@ -32,7 +32,7 @@ class Flags(Config):
 
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
-    job_id = client.jobs.get(selection.job_id(invocation.operands[0])).id
+    job_id = client.jobs.get(selection.one_job(client, invocation, invocation.operands[0])).id
     only_this_job = Selection(ids=[job_id])
     client.results.refresh(only_this_job, reading_settings(invocation.flags))
     explanation = client.results.explain(job_id)

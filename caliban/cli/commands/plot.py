@@ -43,7 +43,7 @@ def main(client: Client, invocation: Invocation) -> int:
 
     limit = flags.max_jobs
     if limit is None:
-        limit = len(query.ids) or _DEFAULT_CURVES
+        limit = len(selected.ids or ()) or _DEFAULT_CURVES
     drawn = {
         printable(f"job {job.id} {parameters.label(job, table.params)}")[:_MAX_LABEL_LENGTH]: job
         for job in jobs[: limit or None]

@@ -39,7 +39,7 @@ def main(client: Client, invocation: Invocation) -> int:
     if flags.json and flags.csv:
         raise UsageError("--json and --csv disagree. Drop one.")
     query = selection.job_query(invocation)
-    if flags.save and query.ids:
+    if flags.save and (query.ids or query.selectors):
         raise UsageError("--save remembers a ranking for a group. Name one with -g, not job ids.")
     jobs = client.jobs.select_or_latest_group(query)
     report = client.results.refresh(jobs, reading_settings(invocation.flags))

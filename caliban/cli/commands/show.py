@@ -15,6 +15,7 @@ from caliban.client import Client
 from caliban.client.values import JobDetails, Replica, Selection
 from caliban.config.typed import Config
 from caliban.results import parameters
+from caliban.results.job_columns import Cost
 from caliban.text import phrases
 from caliban.text.terminal_codes import printable
 
@@ -29,7 +30,7 @@ class Flags(Config):
 
 
 def main(client: Client, invocation: Invocation) -> int:
-    job_id = selection.job_id(invocation.operands[0])
+    job_id = selection.one_job(client, invocation, invocation.operands[0])
     report = client.jobs.refresh_unless_busy(Selection(ids=[job_id]))
     details = client.jobs.details(
         job_id, report, log_lines=_LOG_LINES, max_outputs=_MAX_OUTPUTS_IN_JSON
@@ -82,9 +83,12 @@ def _print(details: JobDetails) -> None:
     sections: dict[str, Sequence[str | None]] = {
         message_title: textwrap.wrap(job.message or "", text_width),
         "Group": [job.xgroup],
+        "Tags": [", ".join(job.tags)],
+        "Notes": (job.note or "").splitlines(),
         "Attempt": [_attempt(details)],
         "Platform": _platform(details),
         "Replicas": [*map(_replica, details.replicas), details.replica_warning],
+        "Cost": [_cost(job.cost)],
         "Parameters": [parameters.label(job, job.params)],
         "Command": [phrases.shell(details.command)],
         "Code": _code(details),
@@ -122,6 +126,17 @@ def _platform(details: JobDetails) -> list[str | None]:
     elif details.remote_name:
         lines.append(f"known there as {details.remote_name}")
     return [*lines, job.url]
+
+
+def _cost(cost: Cost) -> str:
+    parts = []
+    if cost.cpu_time is not None:
+        parts.append(f"{phrases.duration(cost.cpu_time)} of CPU time")
+    if cost.peak_memory is not None:
+        parts.append(f"{phrases.size(cost.peak_memory)} of memory")
+    if cost.gpu_memory is not None:
+        parts.append(f"{phrases.size(cost.gpu_memory)} of GPU memory")
+    return ", ".join(parts)
 
 
 def _replica(replica: Replica) -> str:

@@ -31,7 +31,7 @@ def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
     if flags.watch and flags.json:
         raise UsageError("--json prints one document, so it cannot --watch. Drop one.")
-    jobs = client.jobs.select(selection.job_query(invocation))
+    jobs = client.jobs.select(selection.job_query(invocation), ask=not flags.cached)
     states = [JobStatus(name) for names in flags.state for name in names]
     listed = jobs.having(states) if states else jobs
     if flags.watch:
@@ -83,7 +83,8 @@ def _render(client: Client, listed: Selection, report: SyncReport, max_jobs: int
         parts.append(job_output.jobs_table(overview.jobs, overview.peers))
     else:
         parts.append("No jobs match.")
-    notes = _search_notes(client, overview)
+    notes = [printable(f"{group.name}: {group.note}") for group in overview.groups if group.note]
+    notes += _search_notes(client, overview)
     if notes:
         parts.append("\n".join(notes))
     if overview.has_more_jobs and listed.user is None:

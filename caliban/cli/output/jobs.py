@@ -46,6 +46,11 @@ def as_json(job: Job) -> dict[str, Any]:
         "ended": job.ended,
         "checked": job.checked,
         "stale": job.stale,
+        "tags": job.tags,
+        "note": job.note,
+        "host": job.host,
+        "parent": job.parent,
+        **job.cost._asdict(),
     }
 
 
@@ -121,4 +126,7 @@ def _note(job: Job) -> str:
     if job.message and not was_stopped_by_user:
         # The first sentence is the cause. `show` has the advice that follows it.
         parts.append(job.message.partition(". ")[0].rstrip("."))
+    parts += [f"tag:{tag}" for tag in job.tags]
+    if job.note:
+        parts.append(job.note.partition("\n")[0])
     return "; ".join(parts)

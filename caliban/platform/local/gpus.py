@@ -22,8 +22,7 @@ from typing import NamedTuple
 from caliban._os import files, locks
 from caliban.errors import CalibanError
 from caliban.platform.api import Busy, Reason
-from caliban.platform.local import nvidia
-from caliban.runtime import orphans, processes
+from caliban.runtime import nvidia, orphans, processes
 from caliban.runtime.paths import JobPaths
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"

@@ -63,6 +63,23 @@ CREATE TABLE identity (
 	CONSTRAINT pk_identity PRIMARY KEY (token)
 );
 INSERT INTO "identity" VALUES('80f1971e');
+CREATE TABLE job_inputs (
+	job_id INTEGER NOT NULL, 
+	parent_id INTEGER, 
+	like_id INTEGER, 
+	inputs JSON NOT NULL, 
+	CONSTRAINT pk_job_inputs PRIMARY KEY (job_id), 
+	CONSTRAINT fk_job_inputs_job_id FOREIGN KEY(job_id) REFERENCES jobs (id), 
+	CONSTRAINT fk_job_inputs_parent_id FOREIGN KEY(parent_id) REFERENCES jobs (id), 
+	CONSTRAINT fk_job_inputs_like_id FOREIGN KEY(like_id) REFERENCES jobs (id)
+);
+CREATE TABLE job_notes (
+	job_id INTEGER NOT NULL, 
+	text VARCHAR NOT NULL, 
+	CONSTRAINT pk_job_notes PRIMARY KEY (job_id), 
+	CONSTRAINT fk_job_notes_job_id FOREIGN KEY(job_id) REFERENCES jobs (id)
+);
+INSERT INTO "job_notes" VALUES(1,'The baseline.');
 CREATE TABLE job_specs (
 	id INTEGER NOT NULL, 
 	experiment_id INTEGER NOT NULL, 
@@ -76,6 +93,21 @@ CREATE TABLE job_specs (
 );
 INSERT INTO "job_specs" VALUES(1,1,'LOCAL','{"command": ["/bin/bash", "job.sh", "--exit", "0"], "first_arg": 2, "runtime": "host", "env": {}, "env_from_shell": [], "gpus": null, "in_place": false, "timeout": null, "grace": 10.0}','2026-12-25 16:00:25.802958','c56729afa02087196e273e8ed4fb878f');
 INSERT INTO "job_specs" VALUES(2,2,'LOCAL','{"command": ["/bin/bash", "job.sh", "--exit", "3"], "first_arg": 2, "runtime": "host", "env": {}, "env_from_shell": [], "gpus": null, "in_place": false, "timeout": null, "grace": 10.0}','2026-12-25 16:00:25.802958','933fbd114878010c6bc8146eabc5f3b3');
+CREATE TABLE job_tags (
+	job_id INTEGER NOT NULL, 
+	name VARCHAR NOT NULL, 
+	CONSTRAINT pk_job_tags PRIMARY KEY (job_id, name), 
+	CONSTRAINT fk_job_tags_job_id FOREIGN KEY(job_id) REFERENCES jobs (id)
+);
+INSERT INTO "job_tags" VALUES(1,'paper');
+CREATE TABLE job_usage (
+	job_id INTEGER NOT NULL, 
+	cpu_time DOUBLE, 
+	peak_memory BIGINT, 
+	gpu_memory BIGINT, 
+	CONSTRAINT pk_job_usage PRIMARY KEY (job_id), 
+	CONSTRAINT fk_job_usage_job_id FOREIGN KEY(job_id) REFERENCES jobs (id)
+);
 CREATE TABLE jobs (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	job_spec_id INTEGER NOT NULL, 
@@ -116,6 +148,13 @@ CREATE TABLE jobs (
 INSERT INTO "jobs" VALUES(1,1,1,1,1,NULL,'researcher','{"ret_code": 0}','SUCCEEDED',0,1,1,0,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'2026-12-25 16:00:25.802958','2026-12-25 16:00:26.275948','2026-12-25 16:00:26.357540','2026-12-25 16:00:26.373052','2026-12-25 16:00:26.374899');
 INSERT INTO "jobs" VALUES(2,2,2,1,1,NULL,'researcher','{"ret_code": 3}','FAILED',1,1,1,0,NULL,NULL,3,NULL,'exit_code','Exited with code 3.',NULL,NULL,NULL,NULL,'2026-12-25 16:00:25.802958','2026-12-25 16:00:26.377092','2026-12-25 16:00:26.381769','2026-12-25 16:00:26.398031','2026-12-25 16:00:26.399755');
 INSERT INTO "jobs" VALUES(3,2,2,1,1,2,'researcher','{"ret_code": 3}','FAILED',0,2,0,0,2,NULL,3,NULL,'exit_code','Exited with code 3.',NULL,NULL,NULL,NULL,'2026-12-25 16:00:26.399994','2026-12-25 16:00:26.408500','2026-12-25 16:00:26.416665','2026-12-25 16:00:26.426346','2026-12-25 16:00:26.428294');
+CREATE TABLE launch_queues (
+	launch_id INTEGER NOT NULL, 
+	queue INTEGER NOT NULL, 
+	state VARCHAR NOT NULL, 
+	CONSTRAINT pk_launch_queues PRIMARY KEY (launch_id), 
+	CONSTRAINT fk_launch_queues_launch_id FOREIGN KEY(launch_id) REFERENCES launches (id) ON DELETE CASCADE
+);
 CREATE TABLE launches (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	xgroup_id INTEGER NOT NULL, 
@@ -191,6 +230,14 @@ CREATE TABLE saved_rankings (
 	CONSTRAINT pk_saved_rankings PRIMARY KEY (xgroup_id), 
 	CONSTRAINT fk_saved_rankings_xgroup_id FOREIGN KEY(xgroup_id) REFERENCES experiment_groups (id) ON DELETE CASCADE
 );
+INSERT INTO "saved_rankings" VALUES(1,'{"minimize": "loss", "maximize": null, "best": false, "at_best": null, "last": null, "mean_over": []}');
+CREATE TABLE xgroup_notes (
+	xgroup_id INTEGER NOT NULL, 
+	text VARCHAR NOT NULL, 
+	CONSTRAINT pk_xgroup_notes PRIMARY KEY (xgroup_id), 
+	CONSTRAINT fk_xgroup_notes_xgroup_id FOREIGN KEY(xgroup_id) REFERENCES experiment_groups (id) ON DELETE CASCADE
+);
+INSERT INTO "xgroup_notes" VALUES(1,'A first try.');
 CREATE INDEX ix_experiment_groups_name ON experiment_groups (name);
 CREATE INDEX ix_experiments_xgroup_id ON experiments (xgroup_id);
 CREATE INDEX ix_experiments_container_spec_id ON experiments (container_spec_id);
@@ -205,6 +252,10 @@ CREATE INDEX ix_jobs_launch_id ON jobs (launch_id, status);
 CREATE INDEX ix_events_job_id ON events (job_id);
 CREATE INDEX ix_metric_chunks_job_id ON metric_chunks (job_id, name);
 CREATE INDEX ix_metric_points_job_id ON metric_points (job_id, segment, stop);
+CREATE INDEX ix_job_tags_name ON job_tags (name);
+CREATE INDEX ix_job_inputs_parent_id ON job_inputs (parent_id);
+CREATE INDEX ix_job_inputs_like_id ON job_inputs (like_id);
+CREATE INDEX ix_launch_queues_queue ON launch_queues (queue);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('launches',1);
 INSERT INTO "sqlite_sequence" VALUES('jobs',3);

@@ -31,7 +31,7 @@ class App(NamedTuple):
 def gpus(environ: Mapping[str, str]) -> list[Gpu]:
     """The list is empty if there is no `nvidia-smi`. Raises CalibanError if that fails."""
     found = []
-    for row in _query(environ, f"--query-gpu={_GPU_FIELDS}"):
+    for row in _query(environ, f"--query-gpu={_GPU_FIELDS}", _TIMEOUT):
         if len(row) >= 7 and row[0].isdigit():  # Other lines are warnings.
             # A name may hold commas, which nvidia-smi does not quote.
             number, uuid, *name_parts, total, used, _, _ = row
@@ -40,15 +40,15 @@ def gpus(environ: Mapping[str, str]) -> list[Gpu]:
     return found
 
 
-def apps(environ: Mapping[str, str]) -> list[App]:
+def apps(environ: Mapping[str, str], timeout: float = _TIMEOUT) -> list[App]:
     return [
         App(gpu_uuid=row[0], pid=int(row[1]), used_mb=_megabytes(row[2]))
-        for row in _query(environ, f"--query-compute-apps={_APP_FIELDS}")
+        for row in _query(environ, f"--query-compute-apps={_APP_FIELDS}", timeout)
         if len(row) == 3 and row[1].isdigit()
     ]
 
 
-def _query(environ: Mapping[str, str], query: str) -> list[list[str]]:
+def _query(environ: Mapping[str, str], query: str, timeout: float) -> list[list[str]]:
     program = shutil.which("nvidia-smi", path=environ.get("PATH"))
     if not program:
         return []
@@ -60,7 +60,7 @@ def _query(environ: Mapping[str, str], query: str) -> list[list[str]]:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_TIMEOUT,
+            timeout=timeout,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise CalibanError(f"nvidia-smi did not answer: {error}") from error
