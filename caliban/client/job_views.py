@@ -114,7 +114,7 @@ def details(
         newest_attempt=newest_attempt,
         host=launch.host,
         command=record.spec.get("command") or [*launch.code.command, *record.args],
-        code=launch.code,
+        code=launch.code_of(record),
         history=[StateChange(status, at) for status, at in changes],
         replicas=[
             Replica(

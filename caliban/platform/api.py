@@ -42,6 +42,8 @@ __all__ = [
 ]
 
 PROTOCOL = 1
+# The key in a job's details for the `python` and `packages` that `Backend.prepare` could not know.
+FOUND_ENVIRONMENT = "environment"
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 

@@ -1,8 +1,8 @@
 """The names of GPUs and TPUs, and how many of them a job asks for."""
 
-import re
 from typing import NamedTuple
 
+from caliban.config import options
 from caliban.config.options import Option, Section
 from caliban.config.typed import option_field
 from caliban.errors import UsageError
@@ -41,19 +41,21 @@ class Accelerators(NamedTuple):
     model: str | None = None  # None leaves the choice to the platform.
 
 
+# A Slurm site names its own GPUs, as in h100_80gb or 1g.10gb, so --gpu_spec is stored as typed.
+_spec_as_typed = options.matching(r"[1-9][0-9]{0,3}x[A-Za-z0-9][\w.-]*", "COUNTxTYPE, such as 2xT4")
+
+
 def parse_spec(text: str) -> str:
     """Check a value such as `2xt4`, and return it with our spelling of the model."""
-    match = re.fullmatch(r"([1-9][0-9]{0,3})x([A-Za-z][\w-]*)", text, re.ASCII)
-    if not match:
-        raise ValueError("expected COUNTxTYPE, such as 2xT4")
-    model = match[2].upper().replace("-", "_").removeprefix("NVIDIA_")
-    return f"{match[1]}x{_SYNONYMS.get(model, model)}"
+    number, _, model = _spec_as_typed(text).partition("x")
+    model = model.upper().replace("-", "_").removeprefix("NVIDIA_")
+    return f"{number}x{_SYNONYMS.get(model, model)}"
 
 
 GPU_SPEC = Option(
     name="gpu_spec",
-    help="The number and type of GPUs for each job.",
-    parse=parse_spec,
+    help="The number and type of GPUs for each job. On Slurm, spell the type as the site does.",
+    parse=_spec_as_typed,
     metavar="2xT4",
     rivals=("gpus", "nogpu"),
     section=Section.RESOURCES,
@@ -65,15 +67,30 @@ TPU_SPEC = Option(
     metavar="4xV5E",
     section=Section.RESOURCES,
 )
+DISK = Option(
+    name="disk",
+    help="The amount of scratch space for each job, on its own machine.",
+    parse=options.size,
+    metavar="50G",
+    section=Section.RESOURCES,
+)
 
 
 class ClusterResourceConfig(ResourceConfig):
     """What a job asks of a cluster, where it can choose a type of GPU."""
 
     gpu_spec: str | None = option_field(GPU_SPEC)
+    disk: int | None = option_field(DISK)  # In bytes.
+
+    @property
+    def gpu_type_as_typed(self) -> str | None:
+        return self.gpu_spec.partition("x")[2] if self.gpu_spec else None
 
     def gpu_request(self) -> Accelerators | None:
-        """The GPUs for each job, if it wants any. Raises UsageError if the options disagree."""
+        """The GPUs for each job, if it wants any, with our spelling of their model.
+
+        Raises UsageError if the options disagree.
+        """
         number = self.requested_gpus()
         if number is not None and number % 1:
             raise UsageError(
@@ -119,5 +136,5 @@ def tpu_topology(tpus: Accelerators) -> str:
 
 
 def _read_spec(spec: str) -> Accelerators:
-    number, _, model = spec.partition("x")
+    number, _, model = parse_spec(spec).partition("x")
     return Accelerators(int(number), model)

@@ -90,6 +90,22 @@ PYTHON = Option(
     metavar="PATH",
     section=Section.ENVIRONMENT,
 )
+SETUP = Option(
+    name="setup",
+    help="Run this line of bash before the job, where it runs, such as 'module load cuda'.",
+    parse=options.text,
+    metavar="LINE",
+    repeatable=True,
+    section=Section.ENVIRONMENT,
+)
+CONTAINER_IMAGE = Option(
+    name="container_image",
+    help="Run the frozen code in this image as it is, with no container engine here. On Slurm it "
+    "needs --runtime apptainer or --runtime pyxis.",
+    parse=options.text,
+    metavar="IMAGE",
+    section=Section.IMAGE,
+)
 LABEL = Option(
     name="label",
     help="Put this label on each job.",

@@ -39,7 +39,9 @@ def compare(launches: Launches, first: JobRecord, second: JobRecord, table: Tabl
         jobs=(first.id, second.id),
         params=_differences(row.parameters.values, other_row.parameters.values),
         setup=_differences(_setup(launch, first), _setup(other_launch, second)),
-        packages=_differences(launch.code.package_versions, other_launch.code.package_versions),
+        packages=_differences(
+            launch.code_of(first).package_versions, other_launch.code_of(second).package_versions
+        ),
         metrics={
             name: (table.value(row, name), table.value(other_row, name)) for name in table.metrics
         },

@@ -66,6 +66,10 @@ def out_of_memory(evidence: str) -> str:
     return f"Ran out of memory ({evidence}). Use less, or give each job more."
 
 
+def ended_after_warning(returncode: int) -> str:
+    return f"Ended when warned of its time limit ({describe_exit(returncode)})."
+
+
 def describe_exit(returncode: int) -> str:
     if returncode >= 0:
         return f"exited with code {returncode}"

@@ -61,6 +61,15 @@ def signal_if_due(request: JobRequest, journal_descriptor: int) -> None:
             engine.run("kill", "--signal=TERM", request.name)
 
 
+def send_signal(request: JobRequest, name: str) -> bool:
+    """Signal the container. False if it is not running, or if the engine does not answer."""
+    try:
+        _engine(request).run("kill", f"--signal={name}", request.name)
+    except EngineError:
+        return False
+    return True
+
+
 def advance(request: JobRequest, journal_descriptor: int) -> bool:
     """Take the next step: signal the container, or record its result and remove it.
 

@@ -51,6 +51,7 @@ class JournalRecord(NamedTuple):
     killed_for_memory: bool | None = None
     # Whether the shim had received SIGTERM by then. Slurm sends that to all of a job's processes.
     was_signalled: bool | None = None
+    was_warned: bool | None = None  # Whether the script was told that its time is nearly up.
     # How the engine's client exited, which need not be how the container did.
     client_returncode: int | None = None
     # What the job used, in seconds and bytes. See `usage`.
@@ -67,10 +68,17 @@ class JournalRecord(NamedTuple):
     # On Slurm: how often the job was requeued before this run, and where this run is.
     restarts: int | None = None
     node: str | None = None
+    # The `python` version and the `packages` of a job whose Python is known only on its node.
+    environment: dict[str, Any] | None = None
 
     @property
     def is_empty(self) -> bool:
         return self == _EMPTY
+
+    @property
+    def is_success(self) -> bool:
+        """Whether the job exited with 0 of its own accord, and not because it was told to end."""
+        return self.returncode == 0 and not (self.ending or self.was_signalled or self.was_warned)
 
 
 _EMPTY = JournalRecord()

@@ -33,6 +33,8 @@ def from_journal(record: JournalRecord, request: JobRequest) -> JobOutcome:
         return _could_not_start(record.error)
     if record.returncode is None:
         return JobOutcome(JobStatus.LOST, Reason.LOST, _LOST_MESSAGE)
+    if record.was_warned:
+        return _failed(Reason.TIMEOUT, causes.ended_after_warning(record.returncode))
     if record.returncode == 0:
         return JobOutcome(JobStatus.SUCCEEDED)
     if record.killed_for_memory:

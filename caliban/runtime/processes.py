@@ -61,7 +61,13 @@ def _start_time_without_proc(pid: int) -> str | None:
 
     try:
         process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else str(process.create_time())
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        # On macOS, `create_time()` is shifted by however far the clock has moved since psutil was
+        # imported, so two processes can disagree on it. psutil's own identity of a process holds
+        # the kernel's unshifted time, and it has no public accessor.
+        _, start_time = process._ident  # type: ignore[attr-defined]
+        return str(start_time)
     except psutil.Error:
         return None
 

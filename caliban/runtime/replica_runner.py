@@ -71,6 +71,8 @@ class _Runner:
         """Run the replicas until the job has succeeded or failed, and return its exit code."""
         # The shim sends SIGTERM to the replicas itself. We only need to stop restarting them.
         signal.signal(signal.SIGTERM, self._note_sigterm)
+        for number in (signal.SIGUSR1, signal.SIGUSR2):
+            signal.signal(number, self._pass_on)
         self._processes = [self._spawn(index) for index in range(len(self._plan.replicas))]
         while True:
             self._write_report()
@@ -90,6 +92,13 @@ class _Runner:
 
     def _note_sigterm(self, _number: int, _frame: object) -> None:
         self._got_sigterm = True
+
+    def _pass_on(self, number: int, _frame: object) -> None:
+        for process in self._processes:
+            if process.returncode is None:
+                # Popen.send_signal would reap a replica that has ended, and hide it from os.wait.
+                with suppress(ProcessLookupError):
+                    os.kill(process.pid, number)
 
     def _spawn(self, index: int) -> "subprocess.Popen[bytes]":
         replica = self._plan.replicas[index]

@@ -51,6 +51,10 @@ class JobRequest(NamedTuple):
     # it: the container engine's client, or the replica runner.
     spawn: Sequence[str] = ()
     env: Mapping[str, str] | None = None
+    # The signal that warns the script of its time limit, such as "USR1", and the seconds after its
+    # start at which to send it. With no time, the shim passes the signal on when Slurm sends it.
+    warn_signal: str | None = None
+    warn_after: float | None = None
 
     def to_json(self) -> list[Any]:
         values = self._asdict()

@@ -7,6 +7,7 @@ outlives whoever started it. For one job, a shim does this:
 1. It writes a start line to the job's journal (see `journal`), and forces that to disk.
 2. It fills the working folder with the code, and spawns the job with the log as its output.
 3. It waits. If the job is asked to stop, or runs out of time, it sends SIGTERM and later SIGKILL.
+   Before the time is up, it may send a warning signal.
 4. It writes the job's exit code to the journal, and ends any processes that the job left behind.
 5. It clears the code from the working folder, and writes that the journal is closed.
 
@@ -30,7 +31,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -72,7 +73,13 @@ def run_single_job(request: JobRequest, journal_descriptor: int) -> None:
 
     If this process is killed then so is the job, since nobody else on the node could stop it.
     """
-    job_run = _JobRun(request, journal_descriptor, _Signals(), processes.become_subreaper())
+    # Slurm sends these to the batch script, which this process has become, but they are meant for
+    # the user's script.
+    for_the_script = {signal.SIGUSR1, signal.SIGUSR2}
+    if request.warn_signal and request.warn_after is None:
+        for_the_script.add(_signal_number(request.warn_signal))
+    signals = _Signals(for_the_script)
+    job_run = _JobRun(request, journal_descriptor, signals, processes.become_subreaper())
     job_run.run(before_exec=processes.die_with_parent)
 
 
@@ -95,14 +102,16 @@ def _receive(channel: socket.socket) -> tuple[JobRequest, int] | None:
 class _Signals:
     """Turns signals into wake-ups. Only SIGKILL ends a shim, so that a job keeps its parent."""
 
-    def __init__(self) -> None:
+    def __init__(self, for_the_script: Collection[int] = ()) -> None:
         self.got_sigterm = False
+        self.to_pass_on: list[int] = []  # Those of `for_the_script` that have come.
+        self._for_the_script = for_the_script
         self._read_end, write_end = os.pipe()
         os.set_blocking(write_end, False)
         signal.set_wakeup_fd(write_end, warn_on_full_buffer=False)
         # These get handlers and not SIG_IGN, because jobs would inherit that.
         wake_ups = (processes.WAKE_SHIM, signal.SIGCHLD)
-        for number in (*wake_ups, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        for number in (*wake_ups, *for_the_script, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._handle)
 
     def wait(self, seconds: float) -> bool:
@@ -115,6 +124,8 @@ class _Signals:
     def _handle(self, number: int, _frame: object) -> None:
         if number == signal.SIGTERM:
             self.got_sigterm = True
+        if number in self._for_the_script:
+            self.to_pass_on.append(number)
 
 
 class _JobRun:
@@ -133,6 +144,7 @@ class _JobRun:
         self._gpu_memory = GpuMemorySampler(request.name, request.env or os.environ)
         self._first_process: processes.ProcessIdentity | None = None
         self._kill_at = math.inf  # On the monotonic clock. Infinite until SIGTERM has been sent.
+        self._warn_at = math.inf  # Likewise. Infinite unless a warning has yet to be sent.
 
     def run(self, before_exec: Callable[[], None] | None = None) -> None:
         """`before_exec` is called in the job's first process, just before its command."""
@@ -148,6 +160,8 @@ class _JobRun:
         if child:
             self._first_process = processes.identify(child.pid)
             self._record(JournalRecord(process=self._first_process))
+            if request.warn_after is not None:
+                self._warn_at = time.monotonic() + request.warn_after
             log_times = LogTimesRecorder(self._paths)
             if request.engine:
                 self._wait_for_client(child, log_times)
@@ -233,8 +247,25 @@ class _JobRun:
                 self._terminate(EndedFor.TIMEOUT, grace=self._request.grace)
             if now >= self._kill_at:
                 processes.kill(self._job_processes())
+            if not self._is_ending:
+                self._signal_script(child)
 
             self._sleep(_SLEEP_WHILE_ENDING if self._is_ending else timeout_at - now, log_times)
+
+    def _signal_script(self, child: "subprocess.Popen[bytes]") -> None:
+        """Send the warning if it is due, and any signals that came for the script.
+
+        Only the job's first process gets them, since they would kill helpers with no handler.
+        """
+        name = self._request.warn_signal
+        warning = _signal_number(name) if name else None
+        if warning and self._take_due_warning():
+            self._signals.to_pass_on.append(warning)
+        while self._signals.to_pass_on:
+            number = self._signals.to_pass_on.pop(0)
+            if number == warning:
+                self._record(JournalRecord(was_warned=True))
+            os.kill(child.pid, number)  # The child is not reaped yet, so the pid is still its own.
 
     def _reap_children(self, child: "subprocess.Popen[bytes]") -> bool:
         """Collect every child that has ended, and record it if the job's first process is one.
@@ -291,6 +322,9 @@ class _JobRun:
                 containers.signal_if_due(self._request, self._journal)
                 self._sleep(_SLEEP_WHILE_ENDING, log_times)
             else:
+                warning = self._request.warn_signal if self._take_due_warning() else None
+                if warning and containers.send_signal(self._request, warning):
+                    self._record(JournalRecord(was_warned=True))
                 self._sleep(time_left, log_times)
         exit_record = JournalRecord(
             client_returncode=client.returncode,
@@ -315,17 +349,30 @@ class _JobRun:
 
     # Both kinds of job.
 
+    def _take_due_warning(self) -> bool:
+        """True once, when the time for the warning has come."""
+        if time.monotonic() < self._warn_at:
+            return False
+        self._warn_at = math.inf
+        return True
+
     def _sleep(self, seconds: float, log_times: LogTimesRecorder) -> None:
         """Sleep for at most `seconds`. A signal, such as that of a child's exit, ends it early."""
         log_times.record_if_due()
         self._gpu_memory.sample_if_due()
         due_in = min(log_times.seconds_until_due(), self._gpu_memory.seconds_until_due())
+        if not self._is_ending:
+            due_in = min(due_in, max(0, self._warn_at - time.monotonic()))
         got_signal = self._signals.wait(min(seconds, due_in, _LONGEST_SLEEP))
         if not got_signal:  # After a signal, a new kill may be the very one that ended this job.
             self._memory_kills.forget_old_kills()
 
     def _was_killed_for_memory(self, child: "subprocess.Popen[bytes]") -> bool:
         return child.returncode in _KILLED and self._memory_kills.any()
+
+
+def _signal_number(name: str) -> signal.Signals:
+    return signal.Signals[f"SIG{name}"]
 
 
 def _describe_start_error(error: Exception, cwd: Path) -> str:

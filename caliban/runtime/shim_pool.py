@@ -30,9 +30,9 @@ class ShimPool:
         message = request.encode()
         channel = self._idle.pop() if self._idle else self._start_shim()
         try:
-            sent = socket.send_fds(channel, [message], [journal_descriptor])
-            if sent < len(message):
-                channel.sendall(message[sent:])
+            # macOS refuses a descriptor that comes with more data than the socket's buffer holds.
+            socket.send_fds(channel, [message[:1]], [journal_descriptor])
+            channel.sendall(message[1:])
         except OSError:
             self._remove(channel)
             raise

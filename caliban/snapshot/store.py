@@ -1,19 +1,23 @@
 """Stores snapshots on disk. Files with the same content share one copy, across all snapshots."""
 
+import errno
 import hashlib
 import os
 import stat
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from caliban._os import files, locks
+from caliban.config import home
 from caliban.errors import CalibanError
 from caliban.snapshot.manifest import FrozenFile, Manifest
 
 if TYPE_CHECKING:
     from caliban.snapshot.scan import ProjectScan
+
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 class UnusedFiles(NamedTuple):
@@ -46,7 +50,16 @@ class SnapshotStore:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._manifests.mkdir(exist_ok=True)
         self._contents.mkdir(exist_ok=True)
-        with locks.holding(self.root / "lock", shared=not exclusive):
+        with ExitStack() as held:
+            try:
+                held.enter_context(locks.holding(self.root / "lock", shared=not exclusive))
+            except OSError as error:
+                if error.errno not in _NO_LOCKS:
+                    raise
+                # Lustre can be mounted without locks. Only this home uses the store, so its lock
+                # can be kept there. Releases that lock the store itself cannot run on such a mount.
+                in_home = home.path() / f"code-{self.root.name}.lock"
+                held.enter_context(locks.holding(in_home, shared=not exclusive))
             yield
 
     def freeze(self, scan: "ProjectScan") -> Manifest:

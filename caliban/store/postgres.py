@@ -21,10 +21,13 @@ def is_postgres_url(url: URL) -> bool:
 
 def engine(url: URL, echo: bool = False) -> Engine:
     """An engine that uses psycopg, whichever driver the URL names."""
+    timeouts = {key: value for key, value in _TIMEOUTS.items() if key not in url.query}
     try:
         return create_engine(
             url.set(drivername="postgresql+psycopg"),
-            connect_args={key: value for key, value in _TIMEOUTS.items() if key not in url.query},
+            # A pooler such as PgBouncer may give each transaction another connection to the server,
+            # which lacks the statements that were prepared on the last one.
+            connect_args={**timeouts, "prepare_threshold": None},
             pool_pre_ping=True,
             echo=echo,
         )

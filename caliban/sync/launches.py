@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from caliban.config import home
 from caliban.config.launch import LaunchConfig
 from caliban.errors import CalibanError
 from caliban.platform import registry
-from caliban.platform.api import Backend, Context, JobRef
+from caliban.platform.api import FOUND_ENVIRONMENT, Backend, Context, JobRef
 from caliban.platform.job_options import JobConfig
 from caliban.runtime.paths import JobPaths
 from caliban.snapshot.code_spec import CodeSpec
@@ -134,6 +135,13 @@ class Launch:
                 f"The files of job {job.id} are in {self.record.home} on {self.host}."
             )
         raise CalibanError(f"The folder of job {job.id} is gone, or not mounted: {folder}")
+
+    def code_of(self, job: JobRecord) -> CodeSpec:
+        """`code`, with what was learnt about the environment only where this job ran."""
+        found = job.details.get(FOUND_ENVIRONMENT)
+        if not found:
+            return self.code
+        return replace(self.code, environment={**(self.code.environment or {}), **found})
 
     def output_dir(self, job: LiveJob | JobRecord) -> Path:
         """An automatic retry works in the output folder of the first attempt."""

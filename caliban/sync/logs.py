@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caliban._os import files, locks
-from caliban.errors import UsageError, suggest
+from caliban.errors import CalibanError, UsageError, suggest
 from caliban.platform.api import JobRef
 from caliban.runtime.paths import JobPaths
 from caliban.store.records import JobRecord
@@ -78,6 +78,13 @@ def is_whole(launch: Launch, job: JobRecord) -> bool:
 
 
 def _extend_archive(launch: Launch, job: JobRef, replica: str | None, has_ended: bool) -> None:
+    try:
+        _copy_new_output(launch, job, replica, has_ended)
+    except OSError as error:  # A full disk must not get in the way of a stop, or of a result.
+        raise CalibanError(f"Cannot save the log of job {job.id}: {error}") from error
+
+
+def _copy_new_output(launch: Launch, job: JobRef, replica: str | None, has_ended: bool) -> None:
     log = path(launch, job, replica)
     cursor_file = JobPaths.cursor_of(log)
     log.parent.mkdir(parents=True, exist_ok=True)

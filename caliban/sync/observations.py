@@ -82,7 +82,8 @@ def change_after_submit(job: LiveJob, outcome: Outcome) -> Change:
 def _change_if_present(job: LiveJob, observation: Observation, now: datetime) -> Change | None:
     if _PENDING_STATUS in job.details:
         has_stopped = observation.status is JobStatus.STOPPED
-        return _change_if_absent(job, now) if has_stopped else None
+        is_over = has_stopped or (observation.status.is_terminal() and not observation.lingers)
+        return _change_if_absent(job, now) if is_over else None
     if observation.lingers:
         details = {**observation.details, _PENDING_STATUS: str(observation.status)}
         observation = observation._replace(status=job.status, details=details)

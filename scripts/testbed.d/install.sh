@@ -3,10 +3,10 @@
 
 APT_PACKAGES=(
     ca-certificates curl iproute2 iptables openssl procps python3 socat catatonit mmdebstrap
-    docker.io containerd runc docker-registry podman buildah
+    docker.io containerd runc docker-registry apache2-utils podman buildah uidmap
     etcd-server containernetworking-plugins
     munge slurmctld slurmd slurm-client slurmdbd mariadb-server-core mariadb-client-core
-    postgresql chromium dpkg-dev make tmux jq
+    postgresql pgbouncer chromium dpkg-dev make tmux jq
 )
 CONDA_PACKAGES=(
     # Later kubelets are announced to drop cgroup v1 and containerd 1.x.
@@ -18,6 +18,7 @@ MANAGER_PACKAGES=(conda pixi poetry uv python=3.11)
 # Builds have no network, so what they install is fetched now. The base image has Python 3.11.
 WHEELS=(setuptools wheel uv notebook)
 WHEELS+=(kubernetes==35.0.0) # the oldest client that Caliban declares
+WHEELS+=(tensorflow-cpu==2.21.0)
 
 install_packages() {
     local package missing=()
@@ -53,6 +54,7 @@ install_from_conda_forge() {
 
 install_tools() {
     install_from_conda_forge tools "${CONDA_PACKAGES[@]}"
+    install_from_conda_forge apptainer apptainer
     # The tests make a local channel of these packages' archives.
     CONDA_PKGS_DIRS=$CACHE/conda-packages install_from_conda_forge managers "${MANAGER_PACKAGES[@]}"
 }
@@ -92,11 +94,21 @@ install_base_image() {
     mv "$CACHE/base.tar.part" "$CACHE/base.tar"
 }
 
+# Apptainer can run a plain folder as an image, which needs no FUSE.
+install_apptainer_image() {
+    [[ -d $CACHE/base-rootfs ]] && return
+    rm -rf "$CACHE/base-rootfs.part"
+    mkdir "$CACHE/base-rootfs.part"
+    tar -C "$CACHE/base-rootfs.part" --exclude './dev/*' -xf "$CACHE/base.tar"
+    mv "$CACHE/base-rootfs.part" "$CACHE/base-rootfs"
+}
+
 cmd_install() {
     mkdir -p "$CACHE"
     install_packages
     install_tools
     install_wheels
     install_base_image
+    install_apptainer_image
     install_ssh
 }

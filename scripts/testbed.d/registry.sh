@@ -15,6 +15,25 @@ END
     await registry curl -fsS --noproxy '*' "http://$REGISTRY/v2/"
     daemon wheels python3 -m http.server --bind "$NODE_IP" --directory "$CACHE/wheels" "$WHEELS_PORT"
     await wheels listening_inside "$WHEELS_PORT"
+    up_private_registry
+}
+
+# A second registry, empty, which answers nobody who has not logged in.
+up_private_registry() {
+    htpasswd -Bbn "${PRIVATE_REGISTRY_LOGIN%:*}" "${PRIVATE_REGISTRY_LOGIN#*:}" >"$RUN/htpasswd"
+    cat >"$RUN/private-registry.yml" <<END
+version: 0.1
+log: {level: warn}
+storage:
+  filesystem: {rootdirectory: "$RUN/private-registry"}
+auth:
+  htpasswd: {realm: testbed, path: "$RUN/htpasswd"}
+http: {addr: "$PRIVATE_REGISTRY"}
+END
+    daemon private-registry docker-registry serve "$RUN/private-registry.yml"
+    forward private-registry "$PRIVATE_REGISTRY_PORT"
+    await private-registry curl -fsS --noproxy '*' --user "$PRIVATE_REGISTRY_LOGIN" \
+        "http://$PRIVATE_REGISTRY/v2/"
 }
 
 # publish ENGINE IMAGE TARFILE [IMPORT-OPTION...]: put an image in the engine and the registry.

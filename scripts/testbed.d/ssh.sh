@@ -29,6 +29,7 @@ up_ssh() {
     [[ -f $dir/keys/user ]] || ssh-keygen -q -t ed25519 -N '' -C testbed -f "$dir/keys/user"
     [[ -f $dir/keys/host ]] || ssh-keygen -q -t ed25519 -N '' -C testbed -f "$dir/keys/host"
     add_ssh_users
+    if running slurmctld; then add_slurm_user login-user; fi
     write_ssh_client_files
     for index in "${!SSH_HOSTS[@]}"; do
         up_ssh_host "${SSH_HOSTS[index]}" $((SSH_FIRST_PORT + index))

@@ -3,6 +3,9 @@
 import json
 import os
 import shutil
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -14,11 +17,13 @@ from caliban.runtime.request import CodeSource, JobRequest
 from caliban.snapshot.store import Snapshot
 from caliban.testing.contract import AWKWARD_ARGS, BackendContract
 from tests.e2e.test_distributed import REPLICA, TORCH, printed_by
+from tests.e2e.test_warn_signal import SAVES_WHEN_WARNED
 from tests.support import testbed
 from tests.support.workspace import kill, tree, until
 
 full = pytest.mark.full
 ON_SLURM = ("--platform", "slurm")
+GPU_TYPE = "nvidia_h100-1g.10gb"  # As the test bed names its GPUs.
 
 
 @pytest.fixture
@@ -57,13 +62,14 @@ class TestContract(BackendContract):
 
 
 def test_flags_become_arguments_of_sbatch(workspace):
-    flags = "--partition p --account a --qos q --cpus 4 --memory 8G --gpu_spec 2xA100 --timeout 26h"
+    flags = "--partition p --account a --qos q --cpus 4 --memory 8G --gpu_spec 2xa100 --timeout 26h"
+    flags += " --disk 50G"
     (job,) = workspace.plan(
         *ON_SLURM, *flags.split(), "--sbatch_arg", "--constraint 'a|b'", "job.py"
     )
     assert job["spec"]["sbatch"] == [
         *"--partition=p --account=a --qos=q --ntasks=1 --cpus-per-task=4".split(),
-        *"--mem-per-cpu=2048M --gres=gpu:a100:2 --time=1-02:00:00 --constraint a|b".split(),
+        *"--mem-per-cpu=2048M --gres=gpu:a100:2 --tmp=51200M --time=1-02:00:00 --constraint a|b".split(),
     ]
     for flag in ("--sbatch_arg=--array=1", "--runtime=docker", "--container_image=x", "--cpus=0.5"):
         workspace.call("run", "--dry_run", *ON_SLURM, flag, "job.py", code=2)
@@ -88,6 +94,13 @@ def test_flags_become_arguments_of_sbatch(workspace):
             "*** JOB 7 ON n CANCELLED AT 2026-01-01T00:00:00 DUE TO PREEMPTION ***",
             "evicted",
         ),
+        ("CANCELLED", "*** JOB 7 ON n CANCELLED AT 2026-01-01T00:00:00 ***", "stopped"),
+        (
+            "CANCELLED",
+            "*** JOB 7 ON n CANCELLED AT 2026-01-01T00:00:00 DUE to SIGNAL Terminated ***",
+            "stopped",
+        ),
+        ("COMPLETED", "", "evicted"),  # Slurm only signalled it, as in a preemption's grace time.
     ],
 )
 def test_slurms_endings_are_named_even_when_it_has_forgotten_them(
@@ -109,7 +122,8 @@ def test_slurms_endings_are_named_even_when_it_has_forgotten_them(
     record = JournalRecord(started=1, returncode=0, was_signalled=True, closed=True)
     for task in (ArrayTask("7_0", state), None):
         observation = status.of_ended_task(task, record, request, output)
-        assert (observation.status, observation.reason) == ("FAILED", reason)
+        assert observation.reason == reason
+        assert observation.status == ("STOPPED" if reason == "stopped" else "FAILED")
 
 
 @full
@@ -126,6 +140,9 @@ def test_a_sweep_is_a_few_arrays_and_needs_neither_accounts_nor_the_queues_memor
     assert run["args"][:-2] == AWKWARD_ARGS
     assert (run["env"]["LOADED"], run["env"]["TOKEN"]) == ("2", "TOKEN-MARK")
     assert workspace.call("logs", 3).stdout == "hello from job 3\n"
+    environment = workspace.json("show", 1)["environment"]  # With --setup, only the node knows it.
+    assert environment["python"] == sys.version.split()[0]
+    assert environment["packages"]["pytest"] == pytest.__version__
     assert not any(b"TOKEN-MARK" in data for data in tree(workspace.root / "a %j 'b").values())
     workspace.call("delete", "--yes", "-g", jobs[0]["xgroup"])
     assert tree(workspace.root / "a %j 'b/caliban/jobs") == {}
@@ -154,7 +171,7 @@ def test_a_requeued_job_is_the_same_job(workspace, slurm):
     workspace.hold()
     task = slurm_id(workspace)
     testbed.output("scontrol", "requeue", task)
-    until(lambda: "Requeued" in (workspace.json("show", 1)["message"] or ""))
+    until(lambda: "Requeued, and waiting" in workspace.call("status").stdout)
     workspace.release()
     # Slurm would wait two minutes. It fails a job that restarts in the second that it was ended in.
     testbed.output("scontrol", "update", f"JobId={task}", "StartTime=now+3")
@@ -213,12 +230,89 @@ def test_workers_start_through_srun(workspace, slurm):
 
 
 @full
-@pytest.mark.parametrize(("runtime", "program"), [("apptainer", "apptainer"), ("pyxis", "srun")])
-def test_a_container_runtime_is_given_the_image_and_the_folders(workspace, slurm, runtime, program):
-    slurm(program, 'printf "%s\\n" "$@"')  # Neither is installed here.
-    (job,) = workspace.run(
-        "--runtime", runtime, "--container_image", "lab.sif", "job.py", "--", "$x"
+def test_the_sites_limits_and_its_names_for_gpus(workspace, slurm):
+    def refusal(*flags):
+        return workspace.caliban("run", *flags, "job.py", code=2).stderr
+
+    assert "QOSMaxWallDurationPerJobLimit" in refusal("--qos", "short", "--timeout", "5m")
+    assert f"Did you mean {GPU_TYPE}?" in refusal("--gpu_spec", f"1x{GPU_TYPE.upper()}")
+    # This QOS takes one job at a time. The variables are those of a shell inside an allocation.
+    inherited = {"SBATCH_ERROR": "/", "SBATCH_CLUSTERS": "x", "SLURM_JOB_ID": "1", "SLURM_X": "1"}
+    flags = ("--qos", "one", "--gpu_spec", f"1x{GPU_TYPE}", "--disk", "10M", "--sweep", "n=1,2")
+    workspace.run(*flags, "job.py", env=inherited)
+    for run in workspace.runs():
+        assert run["env"]["SLURM_GPUS_ON_NODE"] == "1"
+        assert run["env"].keys().isdisjoint(["SBATCH_ERROR", "SLURM_X"])
+
+    # An array may have 50 tasks here, though its highest index may be 1000.
+    points = "n=" + ",".join(map(str, range(51)))
+    workspace.caliban("run", "--detach", "--sbatch_arg=--hold", "--sweep", points, "job.py")
+    until(lambda: not workspace.supervisors())
+    assert workspace.stored_states()[2:] == ["SUBMITTED"] * 51
+    workspace.caliban("stop", "--yes")
+    slurm("scontrol", '$real "$@" | sed "s/^MaxArraySize.*/MaxArraySize = 0/"')
+    assert "job arrays switched off" in refusal()
+
+
+@full
+def test_a_site_that_limits_the_span_of_accounting_queries(workspace, slurm):
+    slurm("squeue", '$real "$@" | grep -v FAILED; true')
+    slurm(
+        "sacct", '[[ $* == *--jobs=* ]] && exec $real "$@"; echo "Too wide of a date range"; exit 1'
     )
+    (job,) = workspace.run("job.py", "--", "--exit", 3, code=1)
+    assert job["exit_code"] == 3
+
+
+@full
+def test_the_script_gets_the_warning_of_its_time_limit_and_has_then_not_succeeded(workspace, slurm):
+    workspace.write("job.py", SAVES_WHEN_WARNED)
+    for flags in (
+        "--sbatch_arg=--signal=B:USR1@90 --timeout 1h",
+        "--sbatch_arg=--signal=USR1@90 --timeout 1h",
+        "--warn_signal USR1@3595s --timeout 1h --distributed torch --workers 2",
+    ):
+        workspace.caliban("run", "--detach", *flags.split(), "job.py")
+    for job in (1, 2):
+        until(lambda job=job: workspace.call("logs", job).stdout)
+        # Slurm looks at its time limits every 30 seconds, and then sends the warning that is due.
+        testbed.output("scontrol", "update", f"JobId={slurm_id(workspace, job)}", "TimeLimit=2")
+    until(lambda: workspace.states() == ["FAILED"] * 3)
+    for job in workspace.json("status"):
+        assert (job["reason"], job["exit_code"]) == ("timeout", 0)
+        assert workspace.call("logs", job["id"]).stdout == "started\nsaved\n"
+
+
+@full
+def test_a_job_in_real_apptainer(workspace, slurm, monkeypatch):
+    flags = ("--runtime", "apptainer", "--container_image", testbed.need("TESTBED_APPTAINER_IMAGE"))
+    assert "no apptainer" in workspace.caliban("run", *flags, "job.py", code=2).stderr
+    monkeypatch.setenv("PATH", testbed.need("TESTBED_APPTAINER"), prepend=os.pathsep)
+    # It runs here only in a user namespace, for a user who is not root and can reach the folders.
+    with tempfile.TemporaryDirectory(dir="/tmp") as shared:
+        plain_user = "setpriv --reuid www-data --regid www-data --clear-groups env HOME=/tmp"
+        slurm(
+            "apptainer",
+            f'chmod -R a+rwX {shared}; exec {plain_user} $real "$1" --userns "${{@:2}}"',
+        )
+        project = Path(shared, "project")
+        workspace.write(project / "job.py", "import sys; open('made', 'w'); print(sys.argv[1:])")
+        monkeypatch.chdir(project)
+        workspace.run(*ON_SLURM, *flags, "--work_dir", f"{shared}/work", "job.py", "--", "$x y")
+        job = workspace.json("show", 1)
+        assert job["log_tail"][-1] == "['$x y']"
+        assert [file["path"] for file in job["outputs"]] == ["made"]
+        assert "pip" in job["environment"]["packages"]
+        assert "pytest" not in job["environment"]["packages"]
+
+
+@full
+def test_pyxis_is_given_the_image_the_folders_the_cores_and_the_gpus(workspace, slurm):
+    slurm("srun", 'printf "%s\\n" "$NVIDIA_DRIVER_CAPABILITIES" "$@"')  # pyxis is not installed.
+    flags = "--runtime pyxis --container_image lab.sqsh --gpus 1 --cpus 2"
+    (job,) = workspace.run(*flags.split(), "job.py", "--", "$x")
     log = workspace.call("logs", 1).stdout
+    assert log.startswith("compute,utility\n")
     assert log.endswith("python\njob.py\n$x\n")
-    assert all(word in log for word in ("lab.sif", job["output_dir"], str(workspace.project)))
+    expected = ("lab.sqsh", "--cpus-per-task=2", "NVIDIA_VISIBLE_DEVICES", job["output_dir"])
+    assert all(word in log for word in (*expected, str(workspace.project)))

@@ -61,6 +61,7 @@ class LocalBackend(ShimBackend):
 
     def settle(self) -> Options:
         self._check_gpus()
+        self.config.warning.check("warn_signal" in self.context.flags, self.replica_group)
         runtime = self._runtime_name
         if self.replica_group and runtime != "host":
             raise replicas.refuse("--distributed", f"--runtime {runtime}", "Use --runtime host.")
@@ -147,6 +148,7 @@ class LocalBackend(ShimBackend):
 
     def job_request(self, job: JobRef) -> JobRequest:
         assert job.snapshot
+        warning = self.config.warning.warning()
         return JobRequest(
             name=job.name,
             command=job.spec["command"],
@@ -158,6 +160,8 @@ class LocalBackend(ShimBackend):
             grace=job.spec["grace"],
             engine=job.environment.get("engine"),
             mount_points=_mount_points(job),
+            warn_signal=warning.signal if warning else None,
+            warn_after=warning.after if warning else None,
         )
 
     def _submit(self, job: JobRef) -> None:

@@ -7,6 +7,7 @@ from caliban.platform import job_options
 from caliban.platform.job_options import JobConfig, ResourceConfig
 from caliban.platform.local.container_options import ContainerConfig
 from caliban.platform.replicas import ReplicaConfig
+from caliban.platform.warn_signal import WarningConfig
 
 
 def _parse_share(text: str) -> float:
@@ -30,6 +31,7 @@ GPU_BUSY_SHARE = Option(
 class LocalConfig(Config):
     job: JobConfig = nested_field(JobConfig)
     grace: float = option_field(job_options.GRACE)
+    warning: WarningConfig = nested_field(WarningConfig)
     resources: ResourceConfig = nested_field(ResourceConfig)
     gpu_busy_share: float = option_field(GPU_BUSY_SHARE)
     in_place: bool = option_field(job_options.IN_PLACE)

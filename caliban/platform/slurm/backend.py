@@ -1,18 +1,19 @@
 """The Slurm backend."""
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date, timedelta
 from functools import cached_property
 from typing import Any
 
 from caliban.config.options import Options
-from caliban.errors import UsageError
+from caliban.errors import UsageError, suggest
 from caliban.image.engine import ENGINES
 from caliban.platform import host_python, replicas
 from caliban.platform.api import (
+    FOUND_ENVIRONMENT,
     PROTOCOL,
     Busy,
     Context,
@@ -36,6 +37,11 @@ from caliban.runtime.request import CodeSource, JobRequest
 from caliban.runtime.variables import Isolation
 from caliban.snapshot.program import PYTHON, Program
 from caliban.snapshot.store import Snapshot
+
+_NO_ARRAYS = (
+    "This cluster has job arrays switched off (MaxArraySize is 0), and Caliban submits every job "
+    "in one. Ask its administrators to allow them."
+)
 
 
 class SlurmBackend(ShimBackend):
@@ -62,6 +68,10 @@ class SlurmBackend(ShimBackend):
             )
         if runtime == "pyxis" and self.replica_group:
             raise replicas.refuse("--distributed", "--runtime pyxis", "Use apptainer.")
+        self.config.warning.check("warn_signal" in self.context.flags, self.replica_group)
+        warning = self.config.timeout_warning()
+        if warning:
+            warning.check_reaches(self.replica_group)
         python = host_python.settle(self.config.python, runtime, self.context)
         self.config = replace(self.config, python=python)
         return {"runtime": runtime, "python": python}
@@ -81,18 +91,12 @@ class SlurmBackend(ShimBackend):
     ) -> dict[str, Any]:
         environ = self.context.environ
         slurm = Slurm(environ)
-        # Find out whether Slurm would refuse the jobs, before any of them is recorded.
-        try:
-            with suppress(Busy):
-                slurm.submit(
-                    ["--test-only", *self._sbatch_args], "#!/bin/sh\n", snapshot.store_root
-                )
-        except Refused as error:
-            raise UsageError(str(error)) from error
+        self._check_submission(slurm, snapshot)
+        self._check_apptainer(snapshot)
 
         environment = {"cluster": slurm.cluster_name, "slurm_conf": environ.get("SLURM_CONF")}
         if self.config.container_image:
-            environment["image"] = self.config.container_image
+            environment["image"] = self._container_image
             return environment
         python = self.config.python
         return environment | host_python.prepare(
@@ -118,7 +122,7 @@ class SlurmBackend(ShimBackend):
             "env_from_shell": env.from_shell,
             "setup": list(self.config.setup),
             "runtime": self._runtime,
-            "container_image": self.config.container_image,
+            "container_image": self._container_image,
             "timeout": self.config.job.timeout,
             "grace": self.config.grace,
         }
@@ -139,7 +143,7 @@ class SlurmBackend(ShimBackend):
             if not jobs_root.exists():
                 raise Unreachable(f"{jobs_root} is missing. Look from a machine that has it.")
             tickets = [Ticket.find(job.folder) for job in jobs]
-            tasks = self._find_tasks(jobs[0], [ticket for ticket in tickets if ticket])
+            tasks = self._find_tasks(jobs, tickets)
             return [
                 self._observe(job, ticket, tasks.get(ticket.task)) if ticket else None
                 for job, ticket in zip(jobs, tickets, strict=True)
@@ -153,7 +157,8 @@ class SlurmBackend(ShimBackend):
             ticket = Ticket.find(job.folder)
             if ticket:
                 # Slurm has its own grace period. This makes the shim keep to ours.
-                termination.request_stop(JobPaths(job.folder), job.grace)
+                with suppress(OSError):  # With a full disk, Slurm's will have to do.
+                    termination.request_stop(JobPaths(job.folder), job.grace)
                 keys.append(ticket.task)
         if not keys:
             return
@@ -172,6 +177,7 @@ class SlurmBackend(ShimBackend):
 
     def job_request(self, job: JobRef) -> JobRequest:
         assert job.snapshot
+        warning = self.config.timeout_warning()
         return JobRequest(
             name=job.name,
             command=job.spec["command"],
@@ -181,10 +187,47 @@ class SlurmBackend(ShimBackend):
             code=CodeSource.COPY,
             timeout=job.spec["timeout"],
             grace=job.spec["grace"],
+            warn_signal=warning.signal if warning else None,
+            warn_after=warning.after if warning else None,
         )
+
+    def _check_submission(self, slurm: Slurm, snapshot: Snapshot) -> None:
+        """Raises UsageError if Slurm would refuse the jobs, however long they waited."""
+        if not slurm.max_array_size:
+            raise UsageError(_NO_ARRAYS)
+        try:
+            with suppress(Busy):
+                arguments = ["--test-only", *self._sbatch_args]
+                slurm.submit(arguments, "#!/bin/sh\n", snapshot.store_root)
+        except Refused as error:
+            raise UsageError(f"{error}{self._gpu_type_advice(slurm)}") from error
+
+    def _gpu_type_advice(self, slurm: Slurm) -> str:
+        wanted = self.config.resources.gpu_type_as_typed
+        known = slurm.gpu_types() if wanted else []
+        if not wanted or not known or wanted in known:
+            return ""
+        return f". Its types of GPU are {', '.join(known)}.{suggest(wanted.lower(), known)}"
+
+    def _check_apptainer(self, snapshot: Snapshot) -> None:
+        """Raises UsageError if the program or the image is missing, and no set-up can add it."""
+        image = self._container_image
+        if self._runtime != "apptainer" or not image or self.config.setup:
+            return
+        if not shutil.which("apptainer", path=self.context.environ.get("PATH")):
+            raise UsageError(
+                "There is no apptainer on the PATH. Add it, or have the nodes load it, as in "
+                "--setup 'module load apptainer'."
+            )
+        if "://" not in image and not (snapshot.project / image).exists():
+            raise UsageError(
+                f"There is no image at {image}. Name a .sif file, or a URL such as docker://{image}."
+            )
 
     def _submit_in_arrays(self, jobs: Sequence[JobRef]) -> dict[str, Outcome]:
         """Submit the jobs in as few arrays as Slurm accepts. Returns the outcomes by job name."""
+        if not self._max_array_size:
+            return {job.name: Refused(_NO_ARRAYS) for job in jobs}
         outcomes: dict[str, Outcome] = {}
         remaining = list(jobs)
         while array := remaining[: self._max_array_size]:
@@ -238,41 +281,55 @@ class SlurmBackend(ShimBackend):
 
     def _node_request(self, job: JobRef) -> NodeRequest:
         resources = self.config.resources
-        prefix = script.container_prefix(job, has_gpus=bool(resources.gpu_request()))
-        env = {**job.variables(), **job.spec["env"], "CALIBAN_OUTPUT_DIR": str(job.output_dir)}
+        prefix = script.container_prefix(job, resources)
+        env = {
+            **script.container_variables(job, resources),
+            **job.variables(),
+            **job.spec["env"],
+            "CALIBAN_OUTPUT_DIR": str(job.output_dir),
+        }
         return NodeRequest(
             job=self.job_request(job)._replace(spawn=[*prefix, *job.spec["command"]], env=env),
             replica_group=self.replica_group,
             srun=srun_command(resources),
             isolation=Isolation.from_json(job.environment),
+            python=self._python_to_describe(job, prefix),
         )
 
-    def _find_tasks(self, any_job: JobRef, tickets: Sequence[Ticket]) -> dict[TaskKey, ArrayTask]:
-        """What Slurm knows of these tickets' tasks.
+    def _python_to_describe(self, job: JobRef, prefix: list[str]) -> list[str]:
+        """The command that starts the job's Python, if only its node can say what that has."""
+        # pyxis would import the whole image a second time.
+        if "packages" in job.environment or self._runtime == "pyxis":
+            return []
+        return [*prefix, self.config.python or PYTHON]
+
+    def _find_tasks(
+        self, jobs: Sequence[JobRef], tickets: Sequence[Ticket | None]
+    ) -> dict[TaskKey, ArrayTask]:
+        """What Slurm knows of the tasks of these jobs, each of which may have a ticket.
 
         The queue is asked first. The accounting database lags, and does not show a requeue, so it
         is asked only how the tasks that have left the queue ended.
         """
-        if not tickets:
+        submitted = [(job, ticket) for job, ticket in zip(jobs, tickets, strict=True) if ticket]
+        if not submitted:
             return {}
-        slurm = self._slurm(any_job)
-        queued = slurm.queue({ticket.task.array for ticket in tickets})
-        missing = [ticket for ticket in tickets if ticket.task not in queued]
+        slurm = self._slurm(jobs[0])
+        queued = slurm.queue({ticket.task.array for _, ticket in submitted})
+        missing = [job for job, ticket in submitted if ticket.task not in queued]
         if not missing:
             return queued
-        cluster = any_job.environment.get("cluster")
+        cluster = jobs[0].environment.get("cluster")
         if cluster != slurm.cluster_name:
             raise Unreachable(f"These jobs are on the cluster {cluster}. Look from there.")
 
-        arrays_to_explain = {
-            ticket.task.array
-            for ticket in missing
-            if journal.read(JobPaths(ticket.folder)).returncode != 0
+        # If the reply to its submission was lost, a job may have no id. Its files must do then.
+        array_ids = {
+            job.details["slurm_id"].partition("_")[0]
+            for job in missing
+            if "slurm_id" in job.details and not journal.read(JobPaths(job.folder)).is_success
         }
-        if not arrays_to_explain:
-            return queued
-        earliest = date.fromtimestamp(min(ticket.folder.stat().st_mtime for ticket in missing))
-        accounted = slurm.accounting(arrays_to_explain, since=earliest - timedelta(days=2))
+        accounted = slurm.accounting(array_ids)
         ended = {key: task for key, task in accounted.items() if status.is_final(task)}
         return ended | queued
 
@@ -290,9 +347,12 @@ class SlurmBackend(ShimBackend):
                 request.clear_workdir()
         if observation is None:
             return None
+        details = dict(observation.details)
         if task:
-            observation = observation._replace(details={**observation.details, "slurm_id": task.id})
-        return self.with_replicas(job, observation)
+            details["slurm_id"] = task.id
+        if record.environment:
+            details[FOUND_ENVIRONMENT] = record.environment
+        return self.with_replicas(job, observation._replace(details=details))
 
     def _slurm(self, job: JobRef) -> Slurm:
         """The client for the cluster that the job's launch was made for."""
@@ -310,6 +370,15 @@ class SlurmBackend(ShimBackend):
         if runtime is None or (runtime in ENGINES and "runtime" not in self.context.flags):
             return "host"
         return runtime
+
+    @cached_property
+    def _container_image(self) -> str | None:
+        """A file is named by its absolute path, because a job does not start in the project."""
+        image = self.config.container_image
+        project = self.context.project
+        if image and project and os.path.exists(project / image):
+            return os.path.normpath(project / image)
+        return image
 
     @cached_property
     def _sbatch_args(self) -> list[str]:

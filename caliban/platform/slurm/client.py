@@ -3,7 +3,6 @@
 import re
 import subprocess
 from collections.abc import Collection, Mapping, Sequence
-from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +10,22 @@ from typing import NamedTuple
 from caliban.platform.api import Busy, Reason, Refused, Unreachable
 
 _TIMEOUT = 180  # Seconds. With a full queue, sbatch itself keeps trying for two minutes.
-_QUEUE_IS_FULL = re.compile(
-    r"MaxSubmit|submit limit|temporarily un|MaxJobCount|queue full", re.IGNORECASE
-)
+# Slurm words every breach of a policy alike, as "job submit limit, user's size and/or time limits",
+# and names the limit on a line of its own. Only a limit on submitted jobs lifts as others end.
+_QUEUE_IS_FULL = re.compile(r"(Max|Grp)Submit|temporarily un|MaxJobCount|queue full", re.IGNORECASE)
 _NO_ANSWER = re.compile(
     r"timed out|Unable to contact|Zero Bytes|Communication|Connection", re.IGNORECASE
 )
+
+# Defaults for the user's own commands. The first three could hide jobs from ours, and the others
+# stand for options that `--sbatch_arg` refuses.
+_UNWANTED_DEFAULTS = re.compile(
+    r"(SQUEUE|SACCT|SCANCEL)_.*|SLURM_CLUSTERS|SLURM_TIME_FORMAT"
+    r"|SBATCH_(ARRAY_INX|CLUSTERS|ERROR|JOB_NAME|OUTPUT|WAIT)"
+)
+# Inside an allocation, Slurm's variables describe that job, and would leak into the new jobs' srun.
+# These few say how to reach the cluster, or whom to charge.
+_ALLOCATION_VARIABLE = re.compile(r"(SLURM|SLURMD|SRUN)_(?!CONF|JWT$|ACCOUNT$|QOS$|MPI_TYPE$).*")
 
 
 class TaskKey(NamedTuple):
@@ -54,11 +63,13 @@ class _Row(NamedTuple):
 
 class Slurm:
     def __init__(self, environ: Mapping[str, str]) -> None:
-        # These variables are defaults for the user's own commands, and could hide jobs from ours.
+        is_in_allocation = "SLURM_JOB_ID" in environ
         self._environ = {
             name: value
             for name, value in environ.items()
-            if not name.startswith(("SQUEUE_", "SACCT_", "SCANCEL_"))
+            if not _UNWANTED_DEFAULTS.fullmatch(name)
+            and not name.startswith("SLURM_MEM_PER_")
+            and not (is_in_allocation and _ALLOCATION_VARIABLE.fullmatch(name))
         }
 
     @property
@@ -67,7 +78,15 @@ class Slurm:
 
     @property
     def max_array_size(self) -> int:
-        return int(self._config.get("MaxArraySize") or 1)
+        """The most tasks that one array may have. It is 0 where arrays are switched off."""
+        size = int(self._config.get("MaxArraySize") or 1)
+        tasks = re.search("max_array_tasks=([0-9]+)", self._config.get("SchedulerParameters", ""))
+        return min(size, int(tasks[1])) if tasks else size
+
+    def gpu_types(self) -> list[str]:
+        """The site's names for its GPUs."""
+        resources = self._output("sinfo", "--noheader", "--all", "--format=%G")
+        return sorted(set(re.findall(r"\bgpu:([^:,(\s]+):[0-9]", resources)))
 
     def submit(self, arguments: Sequence[str], script: str, folder: Path) -> str:
         """Run sbatch in `folder`, and return the array's id.
@@ -95,19 +114,21 @@ class Slurm:
                 tasks[key] = ArrayTask(row.id, row.state, reason=row.detail)
         return tasks
 
-    def accounting(self, arrays: Collection[str], since: date) -> dict[TaskKey, ArrayTask]:
-        """The tasks of these arrays in the accounting database, if the site has one."""
-        if "slurmdbd" not in self._config.get("AccountingStorageType", ""):
+    def accounting(self, array_ids: Collection[str]) -> dict[TaskKey, ArrayTask]:
+        """The tasks of these arrays in the accounting database, if the site has one.
+
+        It is asked by id, because a site can limit the span of time that any other query covers.
+        """
+        if not array_ids or "slurmdbd" not in self._config.get("AccountingStorageType", ""):
             return {}
         flags = (
             "--noheader",
             "--parsable2",
             "--allocations",
             "--format=JobName,JobID,State,ExitCode",
-            f"--starttime={since}",
         )
         tasks = {}
-        for row in self._rows("sacct", *flags, f"--name={','.join(arrays)}"):
+        for row in self._rows("sacct", *flags, f"--jobs={','.join(array_ids)}"):
             array_id, _, _ = row.id.partition("_")
             state = row.state.split()[0].rstrip("+")  # Such as "CANCELLED by 1000".
             for key in row.task_keys():

@@ -11,21 +11,27 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from caliban._os import locks
+from caliban.errors import CalibanError
 from caliban.platform.shim_backend import Placement, distributed_command
 from caliban.platform.slurm.client import TaskKey
 from caliban.platform.slurm.node_request import NodeRequest
+from caliban.platform.slurm.script import SETUP_SECONDS
 from caliban.platform.slurm.tickets import Ticket
 from caliban.runtime import journal, shim
 from caliban.runtime.journal import JournalRecord
 from caliban.runtime.paths import JobPaths
 from caliban.runtime.request import JobRequest
+from caliban.snapshot import probe
 
 # Followed by a file and a command, this runs the command with its output appended to the file.
 # Left to itself, srun would pass a replica's lines on in pieces, mixed with its own messages.
 _APPEND_OUTPUT_TO = ("/bin/sh", "-c", 'exec "$@" >>"$0" 2>&1')
+_EARLIEST_WARNING = 1.0  # Seconds after the script's start, since it must first set its handler.
 
 
 def main() -> int:
@@ -42,8 +48,12 @@ def main() -> int:
         record = JournalRecord(started=now, ended=now, error=error, closed=True)
         journal.append(journal_descriptor, record)
         return 1
-    shim.run_single_job(_complete_request(NodeRequest.read(paths)), journal_descriptor)
-    return 0 if journal.read(paths).returncode == 0 else 1
+    stored = NodeRequest.read(paths)
+    request = _complete_request(stored)
+    if stored.python:
+        _record_environment(stored.python, request, journal_descriptor)
+    shim.run_single_job(request, journal_descriptor)
+    return 0 if journal.read(paths).is_success else 1
 
 
 def _start_journal(paths: JobPaths) -> int:
@@ -63,10 +73,12 @@ def _complete_request(stored: NodeRequest) -> JobRequest:
     request = stored.job
     env = {**os.environ, **(request.env or {})}
     stored.isolation.apply(env, request)
-    command = list(request.spawn)
-    if command[0] == "python" and not shutil.which("python", path=env.get("PATH")):
-        command[0] = "python3"
-    request = request._replace(spawn=command, env=env)
+    setup_seconds = int(env.pop(SETUP_SECONDS, 0))
+    if request.warn_after is not None:  # Slurm's time limit has been running during the set-up.
+        request = request._replace(
+            warn_after=max(_EARLIEST_WARNING, request.warn_after - setup_seconds)
+        )
+    request = request._replace(spawn=_with_existing_python(request.spawn, env), env=env)
 
     group = stored.replica_group
     if not group:
@@ -78,6 +90,24 @@ def _complete_request(stored: NodeRequest) -> JobRequest:
         prefix = [*stored.srun, f"--nodelist={host}", *_APPEND_OUTPUT_TO, str(log)]
         placements.append(Placement(host, env={}, prefix=prefix))
     return request._replace(spawn=distributed_command(group, request, placements))
+
+
+def _with_existing_python(command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    if command[0] == "python" and not shutil.which("python", path=env.get("PATH")):
+        return ["python3", *command[1:]]
+    return list(command)
+
+
+def _record_environment(
+    python: Sequence[str], request: JobRequest, journal_descriptor: int
+) -> None:
+    """Write the version and packages of the job's Python to the journal, if it has a Python."""
+    env = request.env or {}
+    request.cwd.mkdir(parents=True, exist_ok=True)  # A container is started in it.
+    with suppress(CalibanError):
+        report = probe.ask(_with_existing_python(python, env), request.cwd, env)
+        environment = {"python": report.version, "packages": report.packages}
+        journal.append(journal_descriptor, JournalRecord(environment=environment))
 
 
 def _task_hosts(env: dict[str, str]) -> list[str]:

@@ -18,12 +18,15 @@ class NodeRequest(NamedTuple):
     replica_group: ReplicaGroup | None
     srun: Sequence[str]  # The command that starts one replica, if the job is distributed.
     isolation: Isolation
+    # The command that starts the job's Python, if the node is to record its version and packages.
+    python: Sequence[str] = ()
 
     def write(self) -> None:
         values = {
             "order": self.job.to_json(),
             "team": self.replica_group,
             "srun": self.srun,
+            "python_to_describe": self.python,
             **self.isolation.to_json(),
         }
         files.write_atomically(self.job.paths.slurm_request, json.dumps(values).encode())
@@ -36,4 +39,5 @@ class NodeRequest(NamedTuple):
             replica_group=ReplicaGroup(*values["team"]) if values["team"] else None,
             srun=values["srun"],
             isolation=Isolation.from_json(values),
+            python=values.get("python_to_describe", ()),
         )

@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+import signal
 from collections.abc import Sequence
 
 from caliban.config import options
@@ -14,10 +15,12 @@ from caliban.platform import job_options
 from caliban.platform.hardware import ClusterResourceConfig
 from caliban.platform.job_options import JobConfig
 from caliban.platform.replicas import ReplicaConfig, ReplicaGroup
+from caliban.platform.warn_signal import SIGNALS, TimeoutWarning, WarningConfig
 
 _RESERVED_SBATCH_ARGS = re.compile(
     r"--(array|job-name|output|error|chdir|wrap|wait|clusters?|quiet|test-only)(=.*)?|-[aJoeDWMQ].*"
 )
+_SIGNAL_ARG = re.compile(r"--signal=(?:(?P<scope>[RB]{1,2}):)?(?P<signal>\w+)(?P<time>@[0-9]+)?")
 
 
 def _parse_sbatch_arg(text: str) -> list[str]:
@@ -27,7 +30,27 @@ def _parse_sbatch_arg(text: str) -> list[str]:
     for word in words:
         if _RESERVED_SBATCH_ARGS.fullmatch(word):
             raise ValueError(f"drop {word}, since Caliban sets it to find the jobs again")
+    if "--signal" in words[:-1]:
+        position = words.index("--signal")
+        words[position : position + 2] = [f"--signal={words[position + 1]}"]
     return words
+
+
+def _signal_name(text: str) -> str:
+    """The name, without SIG, of a signal that sbatch was given by its name or its number."""
+    for name in SIGNALS:
+        if text.upper() in (name, f"SIG{name}", str(signal.Signals[f"SIG{name}"].value)):
+            return name
+    raise UsageError(f"--signal {text} cannot warn a script. Use one of {', '.join(SIGNALS)}.")
+
+
+def _sent_to_shim(word: str) -> str:
+    """Without B:, Slurm signals only srun's steps, and a job's script is not one of those."""
+    request = _SIGNAL_ARG.fullmatch(word)
+    if not request:
+        return word
+    scope = "RB" if "R" in (request["scope"] or "") else "B"
+    return f"--signal={scope}:{request['signal']}{request['time'] or ''}"
 
 
 PARTITION = Option(
@@ -51,14 +74,6 @@ QOS = Option(
     metavar="NAME",
     section=Section.PLACEMENT,
 )
-SETUP = Option(
-    name="setup",
-    help="Run this line of bash on the node before the job, such as 'module load cuda'.",
-    parse=options.text,
-    metavar="LINE",
-    repeatable=True,
-    section=Section.ENVIRONMENT,
-)
 SBATCH_ARG = Option(
     name="sbatch_arg",
     help="Pass this option on to sbatch, as in --sbatch_arg=--constraint=a100.",
@@ -67,18 +82,12 @@ SBATCH_ARG = Option(
     repeatable=True,
     section=Section.PLACEMENT,
 )
-CONTAINER_IMAGE = Option(
-    name="container_image",
-    help="Run the jobs in this image. It needs --runtime apptainer or --runtime pyxis.",
-    parse=options.text,
-    metavar="IMAGE",
-    section=Section.IMAGE,
-)
 
 
 class SlurmConfig(Config):
     job: JobConfig = nested_field(JobConfig)
     grace: float = option_field(job_options.GRACE)
+    warning: WarningConfig = nested_field(WarningConfig)
     resources: ClusterResourceConfig = nested_field(ClusterResourceConfig)
     runtime: str | None = option_field(RUNTIME)
     replicas: ReplicaConfig = nested_field(ReplicaConfig)
@@ -86,9 +95,19 @@ class SlurmConfig(Config):
     account: str | None = option_field(ACCOUNT)
     qos: str | None = option_field(QOS)
     python: str | None = option_field(job_options.PYTHON)
-    setup: tuple[str, ...] = option_field(SETUP)
+    setup: tuple[str, ...] = option_field(job_options.SETUP)
     sbatch_args: tuple[Sequence[str], ...] = option_field(SBATCH_ARG)  # The words of each flag.
-    container_image: str | None = option_field(CONTAINER_IMAGE)
+    container_image: str | None = option_field(job_options.CONTAINER_IMAGE)
+
+    def timeout_warning(self) -> TimeoutWarning | None:
+        """That of `--warn_signal`, or of sbatch's own `--signal`. Raises UsageError."""
+        requests = [_SIGNAL_ARG.fullmatch(word) for words in self.sbatch_args for word in words]
+        names = [_signal_name(request["signal"]) for request in requests if request]
+        if not names:
+            return self.warning.warning()
+        if self.warning.warning():
+            raise UsageError("--warn_signal and --sbatch_arg=--signal disagree. Drop one.")
+        return TimeoutWarning(names[-1], after=None)
 
 
 def sbatch_arguments(config: SlurmConfig, group: ReplicaGroup | None) -> list[str]:
@@ -105,10 +124,12 @@ def sbatch_arguments(config: SlurmConfig, group: ReplicaGroup | None) -> list[st
     gpus = _gpus(config.resources)
     if gpus:
         words.append(f"--gpus-per-task={gpus}" if group else f"--gres=gpu:{gpus}")
+    if config.resources.disk:
+        words.append(f"--tmp={math.ceil(config.resources.disk / 2**20)}M")
     if config.job.timeout:
         words.append(f"--time={_time_limit(config.job.timeout)}")
     for extra_words in config.sbatch_args:
-        words += extra_words
+        words += map(_sent_to_shim, extra_words)
     return words
 
 
@@ -137,11 +158,12 @@ def _cpu_and_memory_arguments(resources: ClusterResourceConfig) -> list[str]:
 
 
 def _gpus(resources: ClusterResourceConfig) -> str | None:
-    """The GPUs as Slurm writes them: COUNT or TYPE:COUNT. Sites name types in lower case."""
+    """The GPUs as Slurm writes them: COUNT or TYPE:COUNT."""
     request = resources.gpu_request()
     if not request:
         return None
-    return f"{request.model.lower()}:{request.number}" if request.model else str(request.number)
+    gpu_type = resources.gpu_type_as_typed
+    return f"{gpu_type}:{request.number}" if gpu_type else str(request.number)
 
 
 def _time_limit(seconds: float) -> str:

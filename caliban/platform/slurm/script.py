@@ -5,11 +5,14 @@ from collections.abc import Sequence
 
 from caliban._os import interpreter
 from caliban.platform.api import JobRef
+from caliban.platform.hardware import ClusterResourceConfig
 from caliban.runtime.paths import JobPaths
 
 # The script prints this into Slurm's own output file each time it starts. Whatever Slurm writes
 # there after the last one is about the latest run, and not about one from before a requeue.
 RUN_MARKER = "caliban: run"
+# The variable in which the script tells the shim how many seconds the set-up lines took.
+SETUP_SECONDS = "CALIBAN_SETUP_SECONDS"
 
 
 def for_array(jobs: Sequence[JobRef], array_name: str) -> str:
@@ -28,7 +31,10 @@ def for_array(jobs: Sequence[JobRef], array_name: str) -> str:
         "caliban_folder=$caliban_launch/${caliban_jobs[$SLURM_ARRAY_TASK_ID]}",
         f"echo '{RUN_MARKER}'",
         f'exec >>"$caliban_folder/{paths.log.name}" 2>&1',
-        f'caliban_shim() {{ exec {shim_command} "$caliban_folder" {array_name} "$@"; }}',
+        "caliban_shim() {",
+        f'  {SETUP_SECONDS}=$SECONDS exec {shim_command} "$caliban_folder" {array_name} "$@"',
+        "}",
+        "trap : USR1 USR2",  # These are for the user's script, and must not end the set-up.
         # If a set-up line fails, the shim is started with its exit code, only to record that.
         "trap 'caliban_shim $?' ERR",
         *jobs[0].spec["setup"],
@@ -37,7 +43,7 @@ def for_array(jobs: Sequence[JobRef], array_name: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def container_prefix(job: JobRef, has_gpus: bool) -> list[str]:
+def container_prefix(job: JobRef, resources: ClusterResourceConfig) -> list[str]:
     """What goes before the job's command to run it in its image. Empty if it has no image."""
     image = job.spec["container_image"]
     if not image:
@@ -47,18 +53,31 @@ def container_prefix(job: JobRef, has_gpus: bool) -> list[str]:
     cwd = job.output_dir / job.snapshot.subfolder
     if job.spec["runtime"] == "apptainer":
         command = ["apptainer", "exec"]
-        if has_gpus:
+        if resources.gpu_request():
             command.append("--nv")
         command += [f"--bind={folder}" for folder in folders]
         return [*command, f"--pwd={cwd}", image]
     # Pyxis lets the image's own variables win over any that are not listed.
     variables = [*job.spec["env"], *job.spec["env_from_shell"], "PYTHONUNBUFFERED"]
+    variables += [name for name in container_variables(job, resources) if name not in variables]
+    # From Slurm 22.05 until 23.11, a step does not inherit this from its job.
+    cpus = [f"--cpus-per-task={resources.cpus:g}"] if resources.cpus else []
     mounts = [f"{folder}:{folder}" for folder in folders]
     return [
         "srun",
         "--unbuffered",
+        *cpus,
         f"--container-image={image}",
         f"--container-mounts={','.join(mounts)}",
         f"--container-workdir={cwd}",
         f"--container-env={','.join(variables)}",
     ]
+
+
+def container_variables(job: JobRef, resources: ClusterResourceConfig) -> dict[str, str]:
+    """Variables that the job's container runtime needs. Those of `--env` overrule them."""
+    if job.spec["runtime"] != "pyxis" or not resources.gpu_request():
+        return {}
+    # Enroot adds the driver and CUDA only if it finds these, and only CUDA's own images set them.
+    # "all" means those that Slurm has given to the job.
+    return {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "compute,utility"}

@@ -31,14 +31,16 @@ _WAITING_STATES = (
     "REQUEUE_HOLD",
     "REQUEUE_FED",
     "RESV_DEL_HOLD",
+    "SPECIAL_EXIT",
 )
+_PAUSED_STATES = ("SUSPENDED", "STOPPED")
 # What Slurm writes in a task's output file as it ends the task, and the state that this means.
 _STATES_BY_OUTPUT = {
     "DUE TO TIME LIMIT": "TIMEOUT",
     "DUE TO NODE FAIL": "NODE_FAIL",
     "DUE TO PREEMPTION": "PREEMPTED",
     "oom.kill": "OUT_OF_MEMORY",
-    r"CANCELLED AT \S+ \*\*\*": "CANCELLED",
+    r"CANCELLED AT \S+ (DUE to SIGNAL [^*]*)?\*\*\*": "CANCELLED",  # Slurm 25.05 added the signal.
 }
 _UNSCHEDULABLE = re.compile("PartitionTimeLimit|PartitionConfig|PartitionNodeLimit|BadConstraints")
 _OVER_QUOTA = re.compile("QOS|Assoc")
@@ -57,6 +59,11 @@ def of_live_task(task: ArrayTask, record: JournalRecord) -> Observation:
     observation = Observation(
         JobStatus.RUNNING, started=record.started, restarts=record.restarts or 0
     )
+    if task.state in _PAUSED_STATES:
+        return observation._replace(reason=Reason.PENDING, message="Suspended by Slurm.")
+    if task.state == "COMPLETING" and record.was_signalled and not record.ending:
+        message = "Interrupted by Slurm, and waiting to be requeued or ended."
+        return observation._replace(reason=Reason.PENDING, message=message)
     if task.state not in _WAITING_STATES:
         return observation
     waiting_for = "its turn" if task.reason in ("", "None") else task.reason
@@ -67,7 +74,10 @@ def of_live_task(task: ArrayTask, record: JournalRecord) -> Observation:
         reason = Reason.OVER_QUOTA
     else:
         reason = Reason.PENDING
-    message = f"{'Pending' if record.is_empty else 'Requeued'}, for {waiting_for}."
+    if record.is_empty:
+        message = f"Pending, for {waiting_for}."
+    else:
+        message = f"Requeued, and waiting to start again, for {waiting_for}."
     return observation._replace(status=JobStatus.SUBMITTED, reason=reason, message=message)
 
 
@@ -88,12 +98,15 @@ def of_ended_task(
 
     # Slurm's reason counts, unless the shim ended the job or the job had already succeeded. A
     # script that exits with 0 because Slurm told it to stop has not succeeded.
-    had_succeeded = record.returncode == 0 and not record.was_signalled
-    ended_before_slurm_did = shim_saw_the_end and (record.ending or had_succeeded)
+    ended_before_slurm_did = shim_saw_the_end and (record.ending or record.is_success)
     if state in _ENDED_BY_SLURM and not ended_before_slurm_did:
         reason, message = _ENDED_BY_SLURM[state]
         status = JobStatus.STOPPED if state == "CANCELLED" else JobStatus.FAILED
         return observation._replace(status=status, reason=reason, message=message)
+    if observation.status is JobStatus.SUCCEEDED and record.was_signalled:
+        # During a preemption's grace time, for one, Slurm signals a job and lets it end by itself.
+        message = "Slurm sent it SIGTERM, so it did not run to its end."
+        return observation._replace(status=JobStatus.FAILED, reason=Reason.EVICTED, message=message)
     if shim_saw_the_end and observation.status is not JobStatus.LOST:
         return observation
 
