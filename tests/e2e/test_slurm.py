@@ -69,7 +69,8 @@ def test_flags_become_arguments_of_sbatch(workspace):
     )
     assert job["spec"]["sbatch"] == [
         *"--partition=p --account=a --qos=q --ntasks=1 --cpus-per-task=4".split(),
-        *"--mem-per-cpu=2048M --gres=gpu:a100:2 --tmp=51200M --time=1-02:00:00 --constraint a|b".split(),
+        *"--mem-per-cpu=2048M --gres=gpu:a100:2 --tmp=51200M".split(),
+        *"--time=1-02:00:00 --constraint a|b".split(),
     ]
     for flag in ("--sbatch_arg=--array=1", "--runtime=docker", "--container_image=x", "--cpus=0.5"):
         workspace.call("run", "--dry_run", *ON_SLURM, flag, "job.py", code=2)
