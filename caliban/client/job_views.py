@@ -6,7 +6,7 @@ from caliban._os import files
 from caliban.client.values import Job, JobDetails, Log, OutputFile, Replica, StateChange
 from caliban.errors import CalibanError, UsageError
 from caliban.metrics import links
-from caliban.platform.shim_backend import CHANGED_LINKS, PARENT_FILES
+from caliban.platform.shim_backend import CHANGED_LINKS, PARENT_FILES, UNCHECKED_LINKS
 from caliban.results import parameters
 from caliban.results.job_columns import Cost
 from caliban.states import JobStatus
@@ -138,6 +138,7 @@ def details(
         can_fetch_outputs=record.started is not None and launch.keeps_outputs,
         wandb_urls=links.joined(stored_links, _first_links(log)),
         changed_links=record.details.get(CHANGED_LINKS, ()),
+        unchecked_links=record.details.get(UNCHECKED_LINKS, ()),
         parent_files=record.details.get(PARENT_FILES, ()),
         spec=record.spec,
         platform_details=record.details,

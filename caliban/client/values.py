@@ -156,7 +156,8 @@ class JobDetails:
     can_fetch_outputs: bool
     wandb_urls: list[str]  # The pages of the online W&B runs that it announced.
     changed_links: Sequence[str]  # The project's linked paths that changed while it ran.
-    parent_files: Sequence[str]  # What it wrote to `../`.
+    unchecked_links: Sequence[str]  # Those that were too large to examine in full.
+    parent_files: Sequence[str]  # What it wrote to `../` or above, by its path from `../`.
     # The backend's own records, as it stored them.
     spec: Mapping[str, Any]
     platform_details: Mapping[str, Any]

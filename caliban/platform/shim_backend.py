@@ -18,6 +18,7 @@ from caliban.runtime.usage import Usage
 
 # Keys of a job's details. They hold the fields of `JournalRecord` that have the same names.
 CHANGED_LINKS = "changed_links"
+UNCHECKED_LINKS = "unchecked_links"
 PARENT_FILES = "parent_files"
 
 _LOG_PIECE_SIZE = 2**20
@@ -70,6 +71,7 @@ def final_observation(record: JournalRecord, request: JobRequest) -> Observation
     details = {
         "ret_code": returncode,
         CHANGED_LINKS: record.changed_links,
+        UNCHECKED_LINKS: record.unchecked_links,
         PARENT_FILES: record.parent_files,
     }
     return Observation(

@@ -62,6 +62,7 @@ class JournalRecord(NamedTuple):
     closed: bool | None = None
     # The linked paths of the project that changed while the job ran, relative to the project.
     changed_links: list[str] | None = None
+    unchecked_links: list[str] | None = None  # Those that were too large to examine in full.
     # What the job wrote to `../`. See `parent_files`.
     parent_files: list[str] | None = None
 

@@ -15,7 +15,7 @@ _RESERVED_REPLICA_NAMES = ("times", "cursor")
 # Every name that `JobPaths` gives in a job's folder must match this, and so must temporary files.
 # Anything else there is taken to be the job's. See `parent_files`.
 _OWN_NAME = re.compile(
-    r"outputs|uv-environment|journal(\.[0-9]+)?|stop|replicas\.json|order\.json|sent|cleared"
+    r"outputs|work|environments|journal(\.[0-9]+)?|stop|replicas\.json|order\.json|sent|cleared"
     r"|log(\.[a-z]+-[0-9]+)?(\.times|\.cursor)?|(ticket|taken)\..+|metric-(files|copies).*|\..*"
 )
 
@@ -91,8 +91,8 @@ class JobPaths:
 
     @property
     def environment(self) -> Path:
-        """The virtual environment that uv makes for the job, if it cannot use the project's."""
-        return self.folder / "uv-environment"
+        """Holds environments that tools make for the job, and is removed when it ends."""
+        return self.folder / "environments"
 
     @property
     def replica_report(self) -> Path:

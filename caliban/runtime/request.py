@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from caliban._os import files
 from caliban.errors import CalibanError
 from caliban.runtime import parent_files
+from caliban.runtime.journal import JournalRecord
 from caliban.runtime.paths import JobPaths
 from caliban.snapshot.manifest import Manifest
 from caliban.snapshot.store import Snapshot
@@ -82,18 +84,29 @@ class JobRequest(NamedTuple):
         return JobPaths(self.folder)
 
     @property
+    def workdir(self) -> Path:
+        """The path by which the running job knows `output_dir`. See `parent_files`."""
+        if self._has_own_parents:
+            return parent_files.working_folder(self.output_dir)
+        return self.output_dir
+
+    @property
+    def _has_own_parents(self) -> bool:
+        return self.code is CodeSource.COPY and not self.engine
+
+    @property
     def cwd(self) -> Path:
         """The folder that the job starts in."""
         if self.code is CodeSource.PROJECT:
             return self.snapshot.project
         if self.code is CodeSource.COPY and self.snapshot.subfolder:
-            return self.output_dir / self.snapshot.subfolder
-        return self.output_dir
+            return self.workdir / self.snapshot.subfolder
+        return self.workdir
 
     def in_copy(self, folder: str) -> str:
         """The job's own copy of a frozen folder of the live project. Any other is unchanged."""
         path = _frozen_folder(self.snapshot, folder)
-        return folder if path is None else str(self.output_dir / path)
+        return folder if path is None else str(self.workdir / path)
 
     def size_of_copy(self) -> int:
         """How many bytes the job's copy of the code will take."""
@@ -107,11 +120,14 @@ class JobRequest(NamedTuple):
 
     def fill_workdir(self) -> None:
         """Make the working folder ready for the job. Raises OSError or CalibanError."""
-        self.output_dir.mkdir(parents=True, exist_ok=True)
+        if self._has_own_parents:
+            parent_files.enter(self.output_dir)
+            if parent_files.FOLDER not in _manifest(self.snapshot).folders:
+                parent_files.restore(self.output_dir)
+        else:
+            self.output_dir.mkdir(parents=True, exist_ok=True)
         if self.code is not CodeSource.COPY:
             return
-        if parent_files.FOLDER not in _manifest(self.snapshot).folders:
-            parent_files.restore(self.output_dir)
         self._workdir().fill()
         # If we left these to the container engine, they would belong to root.
         for relative_path in self.mount_points:
@@ -119,26 +135,29 @@ class JobRequest(NamedTuple):
             if not os.path.lexists(mount_point):
                 mount_point.mkdir(parents=True)
 
-    def changed_links(self, since_ns: int) -> list[str]:
-        """The linked paths that have changed since then, relative to the project."""
+    def linked_writes(self, since_ns: int) -> JournalRecord:
+        """A record of the linked paths that have changed since then."""
         if self.code is not CodeSource.COPY:
-            return []
+            return JournalRecord()
         try:
             linked = [path for path in _manifest(self.snapshot).linked if path != ".git"]
         except CalibanError:
-            return []
+            return JournalRecord()
         if not linked:
-            return []
+            return JournalRecord()
         from caliban.snapshot import linked_writes
 
         root, project = self.snapshot.root, self.snapshot.project
-        changed = linked_writes.changed_since(root, linked, since_ns)
-        return [os.path.relpath(root / path, project) for path in changed]
+        found = linked_writes.changed_since(root, linked, since_ns, time.time() - since_ns / 1e9)
+        changed, unchecked = (
+            [os.path.relpath(root / path, project) for path in paths] for paths in found
+        )
+        return JournalRecord(changed_links=changed or None, unchecked_links=unchecked or None)
 
     def clear_workdir(self) -> list[str]:
         """Leave only what the job wrote in its working folder. Safe to repeat.
 
-        Returns the names of what it wrote to `../`, which is moved in there as well.
+        What it wrote to `../` or above is moved in there too. Returns those paths, from `../`.
         """
         if os.path.lexists(self.paths.environment):
             with suppress(OSError):
@@ -151,7 +170,7 @@ class JobRequest(NamedTuple):
             elif self.code is CodeSource.COPY:
                 self._remove_mount_points()
                 self._workdir().clear()
-        return parent_files.collect(self.output_dir) if self.code is CodeSource.COPY else []
+        return parent_files.collect(self.output_dir) if self._has_own_parents else []
 
     def copy_outputs(self, target: Path) -> None:
         """Copy what the job has written so far."""

@@ -173,12 +173,9 @@ class _JobRun:
             self._record_usage()
             if not is_gone:
                 return  # Whoever looks at the job next goes on from here, with `orphans`.
-        changed_links = request.changed_links(started_ns) if child else []
+        writes = request.linked_writes(started_ns) if child else JournalRecord()
         parent_files = request.clear_workdir()
-        last_record = JournalRecord(
-            closed=True, changed_links=changed_links or None, parent_files=parent_files or None
-        )
-        self._record(last_record)
+        self._record(writes._replace(closed=True, parent_files=parent_files or None))
 
     def _record(self, record: JournalRecord) -> None:
         journal.append(self._journal, record)

@@ -36,6 +36,7 @@ class Isolation(NamedTuple):
     def apply(self, env: dict[str, str], request: JobRequest) -> None:
         """Change `env` for one job."""
         env["PWD"] = str(request.cwd)
+        env["CALIBAN_OUTPUT_DIR"] = str(request.workdir)
         env.update(self.variables)
         if self.own_environment:
             env["UV_PROJECT_ENVIRONMENT"] = str(JobPaths(request.folder).environment)
@@ -47,10 +48,10 @@ class Isolation(NamedTuple):
             if env.get(name):
                 folders = env[name].split(os.pathsep)
                 env[name] = os.pathsep.join(request.in_copy(folder) for folder in folders)
-        _prepend(env, "PYTHONPATH", [str(request.output_dir / path) for path in self.import_paths])
+        _prepend(env, "PYTHONPATH", [str(request.workdir / path) for path in self.import_paths])
         if self.redirect_imports:
             env["CALIBAN_LIVE_CODE"] = str(request.snapshot.root)
-            env["CALIBAN_FROZEN_CODE"] = str(request.output_dir)
+            env["CALIBAN_FROZEN_CODE"] = str(request.workdir)
             _prepend(env, "PYTHONPATH", [_STARTUP_FOLDER])
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -130,14 +131,24 @@ def test_what_is_written_to_the_parent_is_an_output(workspace):
     script = """
         mkdir -p ../weights; echo $CALIBAN_ATTEMPT >>../weights/final.pt
         printf 'step,loss\\n1,0.5\\n' >../metrics.csv
+        mkdir -p ../log ../outputs
+        for path in ../log/a ../outputs/b ../../c ../../../d; do echo $CALIBAN_ATTEMPT >>$path; done
+        echo $PWD/c >recorded; echo here >c
         [ $CALIBAN_ATTEMPT = 2 ]
         """
     workspace.write("job.sh", script)
-    assert "../weights" in workspace.caliban("run", "--retries=1", "job.sh").stderr
+    assert "../../c, ../log" in workspace.caliban("run", "--retries=1", "job.sh").stderr
     assert "_parent/weights/final.pt" in workspace.call("show", 2).stdout
     workspace.call("fetch", 2, workspace.root / "fetched")
     assert (workspace.root / "fetched/_parent/weights/final.pt").read_text() == "1\n2\n"
     assert workspace.json("metrics", 2) == {"loss": [{"step": 1, "value": 0.5}]}
+    assert "../../c, which is kept as _parent/_parent/c" in workspace.call("show", 2).stdout
+    fetched = tree(workspace.root / "fetched")
+    for path in ("log/a", "outputs/b", "_parent/c", "_parent/_parent/d"):
+        assert fetched[f"_parent/{path}"] == b"1\n2\n"
+    assert Path(fetched["recorded"].decode().strip()).read_text() == "here\n"
+    workspace.call("delete", "--yes", 1, 2)
+    assert os.listdir(workspace.home / "jobs") == []
 
 
 @pytest.mark.full

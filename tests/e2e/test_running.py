@@ -23,7 +23,8 @@ def test_a_job_gets_its_arguments_and_variables(workspace):
         "CALIBAN_XGROUP": "my group",
         "CALIBAN_ATTEMPT": "1",
     }
-    assert run["env"]["CALIBAN_OUTPUT_DIR"] == run["env"]["PWD"] == job["output_dir"]
+    assert run["env"]["CALIBAN_OUTPUT_DIR"] == run["env"]["PWD"]
+    assert os.path.realpath(run["env"]["PWD"]) == job["output_dir"]
 
 
 def test_a_store_true_flag_is_there_or_not(workspace):

@@ -27,12 +27,12 @@ def test_files_that_were_written_and_folders_that_lost_one_are_found(workspace):
         workspace.write(name, "new")
     (workspace.project / "cache/b/gone").unlink()
     changed = linked_writes.changed_since(workspace.project, ["cache", "model.pt", "env"], since)
-    assert changed == ["cache/a/new", "cache/b", "model.pt"]
+    assert changed == (["cache/a/new", "cache/b", "model.pt"], [])
 
 
 def test_a_large_data_set_is_not_walked(workspace, monkeypatch):
-    monkeypatch.setattr(linked_writes, "MAX_ENTRIES", 50)
-    monkeypatch.setattr(linked_writes, "MAX_ENTRIES_IN_FOLDER", 20)
+    monkeypatch.setattr(linked_writes, "MIN_ENTRIES", 50)
+    monkeypatch.setattr(linked_writes, "LARGE_FOLDER_ENTRIES", 20)
     for number in range(200):
         workspace.write(f"flat/{number}")
         workspace.write(f"nested/{number % 20}/{number}")
@@ -43,5 +43,12 @@ def test_a_large_data_set_is_not_walked(workspace, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "stat", lambda path: looked_at.append(path) or real_stat(path))
         changed = linked_writes.changed_since(workspace.project, ["flat", "nested"], since)
-    assert changed == ["flat"]
+    assert changed == (["flat"], ["flat", "nested"])
     assert len(looked_at) <= 50
+
+    workspace.write("nested/19/199", "overwritten")
+    workspace.write("flat/7", "overwritten")
+    after_a_longer_job = linked_writes.changed_since(
+        workspace.project, ["flat", "nested"], since, 2
+    )
+    assert after_a_longer_job == (["flat/7", "flat/new", "nested/19/199"], [])

@@ -197,10 +197,14 @@ def _outputs(details: JobDetails) -> list[str]:
 
 
 def _other_writes(details: JobDetails) -> list[str]:
-    lines = [f"../{name}, which is kept as _parent/{name}" for name in details.parent_files]
+    paths = [f"../{path}" for path in details.parent_files]
+    lines = [f"{path}, which is kept as {path.replace('../', '_parent/')}" for path in paths]
     if details.changed_links:
         lines.append("Through links, unless something else changed these in the project as it ran:")
         lines += [f"  {path}" for path in details.changed_links]
+    if details.unchecked_links:
+        unchecked = phrases.listed(details.unchecked_links)
+        lines.append(f"Too large to check in full for writes through links: {unchecked}")
     return lines
 
 

@@ -110,7 +110,6 @@ class HostRuntime(Runtime):
         if cloud_key:
             env[image_options.CLOUD_KEY.variable] = cloud_key
         env.update(job.spec["env"])
-        env["CALIBAN_OUTPUT_DIR"] = str(job.output_dir)
         Isolation.from_json(job.environment).apply(env, request)
         if devices and VISIBLE_DEVICES not in self._context.environ:
             env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # So that CUDA numbers them as nvidia-smi does.

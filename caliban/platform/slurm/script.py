@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from caliban._os import interpreter
 from caliban.platform.api import JobRef
 from caliban.platform.hardware import ClusterResourceConfig
+from caliban.runtime import parent_files
 from caliban.runtime.paths import JobPaths
 
 # The script prints this into Slurm's own output file each time it starts. Whatever Slurm writes
@@ -49,8 +50,8 @@ def container_prefix(job: JobRef, resources: ClusterResourceConfig) -> list[str]
     if not image:
         return []
     assert job.snapshot
-    folders = (job.output_dir, job.snapshot.root)
-    cwd = job.output_dir / job.snapshot.subfolder
+    folders = (job.output_dir.parent, job.snapshot.root)
+    cwd = parent_files.working_folder(job.output_dir) / job.snapshot.subfolder
     if job.spec["runtime"] == "apptainer":
         command = ["apptainer", "exec"]
         if resources.gpu_request():
