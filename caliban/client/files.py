@@ -40,12 +40,15 @@ class JobFiles:
         candidates = list(home.path().glob(f"jobs/*/{job_id}/log"))
         return candidates[0] if len(candidates) == 1 else None
 
-    def checkout(self, job_id: int, target: Path, *, dry_run: bool) -> "Checkout":
-        """Write a job's frozen code to a new or empty folder."""
+    def checkout(self, job_id: int, target: Path, *, folder: Path, dry_run: bool) -> "Checkout":
+        """Write a job's frozen code to a new or empty folder. `folder` is where the user is."""
         from caliban.launch import checkout
 
         record = job_views.require_record(self._session.history, job_id)
-        return checkout.write(self._session.launches.of(record), record, target, dry_run)
+        launches, notify = self._session.launches, self._session.notify
+        return checkout.write(
+            launches, record, target, folder=folder, dry_run=dry_run, notify=notify
+        )
 
     def fetch(
         self,

@@ -117,6 +117,7 @@ class BackendOptionsView(Config):
     python: str | None = None
     setup: tuple[str, ...] = ()
     export: str | None = None
+    in_place: bool = False
 
 
 class LaunchConfig(Config):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from caliban._os import files
+from caliban.runtime import guards
 from caliban.store import deletion, queries
 from caliban.store.records import JobRecord, Selection
 from caliban.sync import layout
@@ -43,4 +44,5 @@ def _remove_files(launch: Launch, jobs: list[JobRecord], in_use: set[int]) -> No
     if not in_use:
         launch.supervisor_log.unlink(missing_ok=True)
         files.remove_tree(layout.git_templates(launch.token, launch.code.work_dir))
+        files.remove_tree(launch.folder / guards.FOLDER)
         files.remove_if_empty(launch.folder)

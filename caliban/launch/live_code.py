@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
+from caliban.launch import named_inputs
 from caliban.launch.plan import Plan
 from caliban.snapshot import arguments, kinds, managers, probe
 from caliban.snapshot.scan import PathAction, ProjectScan
@@ -28,7 +29,7 @@ def notices(plan: Plan) -> list[str]:
     if not isinstance(scan, ProjectScan):
         return []
     is_on_host = plan.config.backend.runtime == "host"
-    found = []
+    found = [_possible_data(plan, scan), *named_inputs.notices(plan, scan)]
     if is_on_host:
         found.append(_inactive_environment(plan, scan))
     if plan.backend.links_to_project():
@@ -36,6 +37,18 @@ def notices(plan: Plan) -> list[str]:
         if is_on_host:
             found += _search_paths(plan, scan, {**plan.backend.context.environ, **plan.env})
     return [notice for notice in found if notice]
+
+
+def _possible_data(plan: Plan, scan: ProjectScan) -> str | None:
+    paths = [scan.from_project(path) for path in scan.possible_data]
+    if not paths or plan.config.backend.in_place:
+        return None
+    example = phrases.shell(paths[:1])
+    return (
+        f"Taken for outputs by name alone, and so empty for each job: {phrases.listed(paths)}. "
+        f"If jobs read that, add --freeze {example} or --data {example}. If not, "
+        f"--output {example} ends this notice."
+    )
 
 
 def _inactive_environment(plan: Plan, scan: ProjectScan) -> str | None:
@@ -50,7 +63,9 @@ def _inactive_environment(plan: Plan, scan: ProjectScan) -> str | None:
     if not environments:
         return None
     program = plan.program._replace(shared_args=plan.shared_args)
-    if managers.find_call(plan.project, program):
+    if managers.find_call(plan.project, program) or managers.python_of_script(
+        plan.project, program
+    ):
         return None
     python = probe.find_python(plan.backend.context.environ)
     if python and Path(python).parents[1].resolve() in map(Path.resolve, environments):
@@ -67,7 +82,7 @@ def _arguments(plan: Plan, scan: ProjectScan) -> str | None:
     commands = [point.args for point in islice(plan.points, _POINTS_EXAMINED)]
     commands.append([f"{name}={value}" for name, value in plan.env.items() if "PATH" not in name])
     paths = {
-        named.path: named.key
+        named.path: named.is_config
         for args in commands
         for named in arguments.named_paths(args)
         if os.path.isabs(named.path)
@@ -77,10 +92,10 @@ def _arguments(plan: Plan, scan: ProjectScan) -> str | None:
     frozen = {".", *scan.paths[PathAction.FREEZE], *scan.paths[PathAction.ENTER]}
     live = [
         path
-        for path, key in paths.items()
+        for path, is_config in paths.items()
         if os.path.relpath(os.path.realpath(path), scan.root) in frozen
         or (kinds.is_source(path) and os.path.isfile(path))
-        or ("config" in key and os.path.exists(path))
+        or (is_config and os.path.exists(path))
     ]
     if not live:
         return None
@@ -92,14 +107,35 @@ def _arguments(plan: Plan, scan: ProjectScan) -> str | None:
 
 def _linked_source(plan: Plan, scan: ProjectScan) -> str | None:
     chosen = {os.path.normpath(path) for path in (*plan.config.code.link, *plan.config.code.data)}
-    linked = (scan.from_project(path) for path in scan.paths[PathAction.LINK])
-    live = [path for path in linked if path not in chosen and _holds_source(plan.project / path)]
+    linked = [scan.from_project(path) for path in scan.paths[PathAction.LINK]]
+    linked = [path for path in linked if path not in chosen]
+    live = [path for path in linked if _holds_source(plan.project / path)]
+    if linked:
+        live += [path for path in _named_configs(plan, linked) if not _is_within(path, live)]
     if not live:
         return None
     return (
         f"Not frozen, as source files that are ignored or linked: {phrases.listed(live)}. "
         f"Jobs will see later edits there, unless you add --freeze {phrases.shell(live[:1])}."
     )
+
+
+def _named_configs(plan: Plan, linked: list[str]) -> list[str]:
+    """The linked files that arguments name, and that are source code or settings."""
+    points = islice(plan.points, _POINTS_EXAMINED)
+    named = {each for point in points for each in arguments.named_paths(point.args)}
+    paths = {
+        each.path
+        for each in named
+        if (each.is_config or kinds.is_source(each.path))
+        and _is_within(each.path, linked)
+        and os.path.isfile(plan.project / each.path)
+    }
+    return sorted(paths)
+
+
+def _is_within(path: str, folders: list[str]) -> bool:
+    return any(f"{path}/".startswith(f"{folder}/") for folder in folders)
 
 
 def _holds_source(path: Path) -> bool:

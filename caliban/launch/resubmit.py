@@ -16,7 +16,6 @@ from caliban.launch import moved_projects
 from caliban.launch import options as launch_options
 from caliban.launch.plan import Notify, Plan, open_backend, scan_code
 from caliban.platform import registry
-from caliban.snapshot import kinds
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.program import find_program
 from caliban.snapshot.scan import ProjectScan
@@ -25,9 +24,7 @@ from caliban.store import queries
 from caliban.store.records import JobRecord, Selection
 from caliban.store.reuse import digest
 from caliban.sweep.points import Point
-from caliban.sync import layout
 from caliban.sync.launches import Launches
-from caliban.text import phrases
 
 # `--same_code` refuses flags that would change the recorded code or image.
 _CODE_OPTIONS = {"link", "output", "freeze", "root", "data"}
@@ -90,7 +87,14 @@ def plan_attempts(
         if batch is None:
             batch = _empty_batch(launches, job, same_code)
             if job.launch_id and not os.path.isdir(batch.code.project):
-                _follow_project(batch, launches, folder, same_code, notify)
+                batch.code, batch.config = moved_projects.follow(
+                    launches.history.token,
+                    batch.code,
+                    batch.config,
+                    folder,
+                    notify,
+                    needs_links=same_code,
+                )
             code = batch.code.to_mapping() if same_code else (batch.code.project, batch.code.module)
             key = digest(job.xgroup_id, batch.config.to_mapping(), code)
             batch = batches.setdefault(key, batch)
@@ -110,25 +114,6 @@ def _empty_batch(launches: Launches, job: JobRecord, same_code: bool) -> _Batch:
         legacy = legacy_jobs.reconstruct(job, queries.container_spec_of(connection, job))
     config = LaunchConfig.parse(launch_options.gather(legacy.project, legacy.flags))
     return _Batch(job.xgroup, config, CodeSpec(project=str(legacy.project), module=legacy.module))
-
-
-def _follow_project(
-    batch: _Batch, launches: Launches, folder: Path, same_code: bool, notify: Notify
-) -> None:
-    """Move the batch to `folder`, if that is its project under another name."""
-    old = batch.code.project
-    code, config = moved_projects.move(batch.code, batch.config, folder)
-    if moved_projects.is_same_project(folder, code, layout.snapshot(launches.history.token, code)):
-        notify(f"The project {old} is gone. It is taken to have moved here, to {folder}.")
-        batch.code, batch.config = code, config
-    elif same_code:
-        linked = layout.snapshot(launches.history.token, batch.code).manifest().linked
-        lost = [path for path in linked if not kinds.belongs_to_a_tool(os.path.basename(path))]
-        if lost:
-            notify(
-                f"The project {old} is gone, so the jobs' links lead nowhere: "
-                f"{phrases.listed(lost)}. If it has moved, resubmit from its new folder."
-            )
 
 
 def _plan(batch: _Batch, same_code: bool, flags: Options, notify: Notify) -> Plan:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from caliban.config import home, settings
 from caliban.errors import CalibanError
+from caliban.launch import named_inputs
 from caliban.launch.plan import Plan
 from caliban.snapshot import arguments, fingerprints
 from caliban.snapshot.code_spec import CodeSpec
@@ -89,8 +90,9 @@ def _unchanged_launches(
     """Those with today's code and data. If there are none, the user is told what has changed."""
     args = _distinct_args(plan)
     now = code_of(manifest, plan.program.subfolder, not_code, args)
-    data_paths = {path for spec in earlier.values() for path in spec.data or {}}
+    data_paths = {path for spec in earlier.values() for path in spec.fingerprints}
     data_now = fingerprints.of_paths(plan.project, data_paths)
+    inputs = named_inputs.find(plan, manifest.outputs).read
     unchanged = []
     notice = None
     for launch_id, spec in earlier.items():
@@ -100,7 +102,14 @@ def _unchanged_launches(
             continue  # Its code is gone, so nothing shows that it was the same.
         before = code_of(frozen, spec.subfolder, not_code, args)
         changes = sorted(path for path in {*before, *now} if before.get(path) != now.get(path))
-        data_changes = [path for path, was in (spec.data or {}).items() if data_now[path] != was]
+        data_changes = [
+            path
+            for path, was in spec.fingerprints.items()
+            if data_now[path] != was and (path in inputs or path in (spec.data or {}))
+        ]
+        unrecorded = sorted(
+            set(map(os.path.normpath, plan.config.code.data)) - {*spec.fingerprints}
+        )
         if changes:
             notice = (
                 f"the code has changed: {phrases.listed(changes)}. "
@@ -109,6 +118,11 @@ def _unchanged_launches(
         elif data_changes:
             notice = (
                 f"the data has changed: {phrases.listed(data_changes)}. "
+                "To skip all the same, add --ignore_changes."
+            )
+        elif unrecorded:
+            notice = (
+                f"earlier jobs had no --data {phrases.listed(unrecorded)}, which may have changed. "
                 "To skip all the same, add --ignore_changes."
             )
         else:

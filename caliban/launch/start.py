@@ -10,7 +10,7 @@ from pathlib import Path
 from caliban._os import files
 from caliban.config import home
 from caliban.errors import UsageError
-from caliban.launch import skip_done
+from caliban.launch import named_inputs, skip_done
 from caliban.launch.plan import Plan
 from caliban.search import trials
 from caliban.snapshot import fingerprints, git, kinds, repositories, scan
@@ -75,22 +75,29 @@ def prepare(history: History, plan: Plan, store: SnapshotStore) -> PreparedPlan:
         assert code.code
         store.copy_from(layout.snapshot_store(history.token, plan.code.work_dir), code.code)
         store.manifest(code.code)  # If the code is gone, this raises now rather than in each job.
-    code = _with_fingerprints(code, plan)
     snapshot = layout.snapshot(history.token, code)
+    code = _with_fingerprints(code, plan, snapshot.manifest().outputs)
     program = plan.program._replace(shared_args=plan.shared_args)
     environment = plan.backend.prepare(snapshot, program, code.environment)
     return PreparedPlan(plan, replace(code, environment=environment, env=plan.env))
 
 
-def _with_fingerprints(code: CodeSpec, plan: Plan) -> CodeSpec:
-    """Add today's fingerprints of the data, and say how they differ from any that `code` had."""
-    today = fingerprints.of_paths(plan.project, plan.config.code.data)
-    for path, before in (code.data or {}).items():
-        if today.get(path, before) != before:
+def _with_fingerprints(code: CodeSpec, plan: Plan, outputs: list[str]) -> CodeSpec:
+    """Add today's fingerprints of data and inputs, and say how they differ from those of `code`."""
+    inputs = named_inputs.find(plan, outputs).read if plan.backend.links_to_project() else []
+    updated = replace(
+        code,
+        data=fingerprints.of_paths(plan.project, plan.config.code.data) or None,
+        inputs=fingerprints.of_paths(plan.project, inputs) or None,
+    )
+    today = updated.fingerprints
+    for path, before in code.fingerprints.items():
+        now = today.get(path, before if (plan.project / path).exists() else fingerprints.MISSING)
+        if now != before:
             plan.backend.context.notify(
-                f"The data in {path} has changed since then: it was {before}, and is {today[path]}."
+                f"The data in {path} has changed since then: it was {before}, and is {now}."
             )
-    return replace(code, data=today or None)
+    return updated
 
 
 def start(
@@ -137,14 +144,20 @@ def _make_git_templates(history: History, prepared: PreparedPlan, templates: Pat
         scan.relative_path(snapshot.root, snapshot.project / path)
         for path in prepared.plan.config.code.link
     }
-    paths = {path for path in snapshot.manifest().linked if os.path.basename(path) == ".git"}
+    linked = snapshot.manifest().linked
+    paths = {path for path in linked if os.path.basename(path) == ".git"}
     if recorded.get("commit"):
         paths.add(".git")  # The top of the repository may be above what was frozen.
     for path in paths - shared:
         folder = os.path.dirname(path)
         head = {} if folder else recorded
         repositories.make_template(
-            templates, snapshot.root, folder, commit=head.get("commit"), branch=head.get("branch")
+            templates,
+            snapshot.root,
+            folder,
+            commit=head.get("commit"),
+            branch=head.get("branch"),
+            linked=linked,
         )
 
 

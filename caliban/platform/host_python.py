@@ -71,7 +71,8 @@ def prepare(
     report = None
     if is_known_here:
         try:
-            report = _ask_python(snapshot, managed, python, environ)
+            interpreter = managers.python_of_script(snapshot.project, program) or python
+            report = _ask_python(snapshot, managed, interpreter, environ)
         except CalibanError as error:
             notify(f"{error}, so they are not recorded.")
 
@@ -86,7 +87,10 @@ def prepare(
     isolation = Isolation(
         redirect_imports=bool(import_paths) or is_installable,
         variables=managed.variables,
-        own_environment=managed.is_per_job,
+        guard_environments=True,
+        links_environment=any(os.path.basename(path) == ".venv" for path in manifest.linked),
+        uv_environment=managed.uv_environment,
+        uv_project=managed.uv_project,
         python_folder=os.path.dirname(python) if python else None,
     )
     if report is None:
@@ -105,7 +109,7 @@ def _ask_python(
     snapshot: Snapshot, managed: ManagedEnvironment, python: str | None, environ: Mapping[str, str]
 ) -> probe.Report | None:
     """None if there is no Python. Raises CalibanError if it does not answer."""
-    environ = {**environ, **managed.variables}
+    environ = {**environ, **managed.variables, **managers.uv_variables(managed.uv_environment)}
     if managed.python is None:
         python = python or probe.find_python(environ)
         if not python:
@@ -122,7 +126,7 @@ def _ask_python(
         environ["UV_PROJECT_ENVIRONMENT"] = f"{folder}/environment"
         report = probe.ask(managed.python, copy / snapshot.subfolder, environ)
     outside = {name: path for name, path in report.editable.items() if not _is_in(path, copy)}
-    return report._replace(executable=None, editable=outside)
+    return report._replace(executable=None, editable=outside, path_files=[])
 
 
 def _name_live_packages(
@@ -133,6 +137,12 @@ def _name_live_packages(
         for name, folder in sorted(report.editable.items())
         # Caliban itself is often installed from a clone, and is no part of an experiment.
         if name != "caliban" and os.path.relpath(folder, root) not in frozen
+    ]
+    live += [
+        phrases.path(Path(folder))
+        for folder in report.path_files
+        if os.path.relpath(folder, root) not in frozen
+        and not any(_is_in(folder, Path(source)) for source in report.editable.values())
     ]
     if live:
         notify(

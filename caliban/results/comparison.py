@@ -59,7 +59,7 @@ def _setup(launch: Launch, job: JobRecord) -> dict[str, Any]:
         "image": job.container,
         "commit": launch.code.git["commit"] if launch.code.git else None,
         "root": launch.config.code.root,
-        **{f"data {path}": value for path, value in (launch.code.data or {}).items()},
+        **{f"data {path}": value for path, value in launch.code.fingerprints.items()},
     }
 
 

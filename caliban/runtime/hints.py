@@ -13,13 +13,15 @@ from caliban.errors import CalibanError
 from caliban.snapshot.store import Snapshot
 from caliban.text import phrases
 
-_MISSING = re.compile(
+# Patterns are left to `re` to compile on first use, since most commands need none of them.
+_MISSING = (
     r"No such file|not found|does(?:n't| not) (?:exist|appear)|FileNotFoundError|[Cc]an't find"
     r"|[Cc]an(?:'t|not) open"
 )
-_PATH = re.compile(r"[^\s'\"`:,()\[\]]+")
-_MISSING_MODULE = re.compile(r"No module named '(\w+)")
-_NEEDS_INPUT = re.compile(r"\bBdbQuit\b|^i?\(?[Pp]db[)>]|EOFError: EOF when reading a line")
+_DENIED_ABOVE = r"(?=.*Permission denied).*?(?<![\w/.])((?:\.\./)+)"
+_PATH = r"[^\s'\"`:,()\[\]]+"
+_MISSING_MODULE = r"No module named '(\w+)"
+_NEEDS_INPUT = r"\bBdbQuit\b|^i?\(?[Pp]db[)>]|EOFError: EOF when reading a line"
 _LEVELS_SEARCHED = 2  # How far above the project a missing module is looked for.
 
 
@@ -28,11 +30,12 @@ class Copy(NamedTuple):
 
     snapshot: Snapshot
     cwd: Path
+    is_in_container: bool = False
 
 
 def for_failure(lines: Sequence[str], copy: Copy | None) -> str | None:
     """`lines` are the end of the job's log."""
-    if any(_NEEDS_INPUT.search(line) for line in lines):
+    if any(re.search(_NEEDS_INPUT, line) for line in lines):
         return (
             "Jobs have no input, so they cannot stop in a debugger or ask a question. "
             "caliban checkout JOB writes its code to a folder, and prints the command to run there."
@@ -40,10 +43,17 @@ def for_failure(lines: Sequence[str], copy: Copy | None) -> str | None:
     if copy is None:
         return None
     for line in reversed(lines):
-        module = _MISSING_MODULE.search(line)
+        denied = re.match(_DENIED_ABOVE, line) if copy.is_in_container else None
+        if denied:
+            above = denied[1].rstrip("/")
+            return (
+                f"In a container it cannot write to {above}/. Write within the project instead. "
+                f"Or use --root {above} to make that folder part of each job's copy."
+            )
+        module = re.search(_MISSING_MODULE, line)
         if module:
             return _for_module(module[1], copy.snapshot)
-        if _MISSING.search(line):
+        if re.search(_MISSING, line):
             for path in _paths_from_project(line, copy.cwd):
                 hint = _for_path(path, copy.snapshot)
                 if hint:
@@ -52,7 +62,7 @@ def for_failure(lines: Sequence[str], copy: Copy | None) -> str | None:
 
 
 def _paths_from_project(line: str, cwd: Path) -> Iterator[str]:
-    for text in _PATH.findall(line):
+    for text in re.findall(_PATH, line):
         path = os.path.normpath(text.removesuffix("."))
         if os.path.isabs(path):
             yield os.path.relpath(path, cwd)

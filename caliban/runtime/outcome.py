@@ -44,7 +44,9 @@ def from_journal(record: JournalRecord, request: JobRequest) -> JobOutcome:
     if request.engine and _INIT_FAILED.match(log_end):
         init_error = log_end.decode(errors="replace").strip()
         return _could_not_start(f"the image cannot run {request.command[0]} ({init_error})")
-    copy = hints.Copy(request.snapshot, request.cwd) if request.code is CodeSource.COPY else None
+    copy = None
+    if request.code is CodeSource.COPY:
+        copy = hints.Copy(request.snapshot, request.cwd, is_in_container=bool(request.engine))
     failure = causes.explain(record.returncode, log_end, copy)
     return _failed(failure.reason, failure.message)
 

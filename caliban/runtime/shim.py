@@ -156,6 +156,7 @@ class _JobRun:
         # Files get their times from a coarser clock than ours, so the start is read from one.
         started_ns = os.fstat(self._journal).st_mtime_ns
 
+        parent_files = []
         child = self._start(before_exec)
         if child:
             self._first_process = processes.identify(child.pid)
@@ -164,7 +165,10 @@ class _JobRun:
                 self._warn_at = time.monotonic() + request.warn_after
             log_times = LogTimesRecorder(self._paths)
             if request.engine:
+                from caliban.runtime import container_files
+
                 self._wait_for_client(child, log_times)
+                parent_files = container_files.collect(request)
                 is_gone = self._finish_container(child)
             else:
                 self._wait_for_processes(child, log_times)
@@ -174,7 +178,7 @@ class _JobRun:
             if not is_gone:
                 return  # Whoever looks at the job next goes on from here, with `orphans`.
         writes = request.linked_writes(started_ns) if child else JournalRecord()
-        parent_files = request.clear_workdir()
+        parent_files += request.clear_workdir()
         self._record(writes._replace(closed=True, parent_files=parent_files or None))
 
     def _record(self, record: JournalRecord) -> None:

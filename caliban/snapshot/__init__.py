@@ -14,10 +14,10 @@ A sweep can wait in a queue for days while its author goes on editing. So a laun
 Three more modules describe how the code is run. `program` turns the script's name into a command,
 `probe` asks the jobs' Python what it has installed, and `code_spec` is a launch's record of it all.
 
-Others keep a job apart from the live project. `managers` stops uv, Poetry and pixi from changing
-the user's environment, `repositories` gives each job its own `.git`, and `arguments` finds the
-inputs that a job must have copies of. `fingerprints` and `linked_writes` notice changes to what is
-linked.
+Others keep a job apart from the live project. `managers` (with `manager_calls`) chooses the
+environment that uv, Poetry or pixi is to use, `repositories` gives each job its own `.git`, and
+`inputs` (with `arguments`) finds the checkpoints that a job must have copies of. `fingerprints` and
+`linked_writes` notice changes to what is not frozen.
 
 Throughout the package, `project` is an absolute path with its symbolic links resolved, and other
 paths are relative to it. With `--root` a folder above it, the `root`, is frozen, and the paths in

@@ -18,6 +18,8 @@ class CodeSpec(Config):
     code: str | None = None  # The digest of the snapshot.
     subfolder: str = ""  # With `--root`, the project's path within the snapshot.
     data: Mapping[str, str] | None = None  # The fingerprint of each path of `--data`.
+    # The same for each path among the outputs that the arguments name as an input. See `inputs`.
+    inputs: Mapping[str, str] | None = None
     work_dir: str | None = None
     git: Mapping[str, Any] | None = None
     # What `Backend.prepare` returned. None until it has been called.
@@ -29,10 +31,15 @@ class CodeSpec(Config):
     def to_mapping(self) -> dict[str, Any]:
         """Newer keys are left out if empty, so the spec equals one that release 1.0 stored."""
         stored = super().to_mapping()
-        for key in ("env", "subfolder", "data"):
+        for key in ("env", "subfolder", "data", "inputs"):
             if not stored[key]:
                 del stored[key]
         return stored
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """Those of all that jobs read from the live project, as far as that is known."""
+        return {**(self.inputs or {}), **(self.data or {})}
 
     @property
     def script(self) -> str:

@@ -72,6 +72,11 @@ def references(folder: Path) -> dict[str, str]:
     return dict(line.split(" ") for line in output.split("\n") if line)
 
 
+def trees(folder: Path, commit: str, prefix: str) -> list[str]:
+    """The ids of a commit's whole tree, and of the part of it at `prefix`, which must exist."""
+    return (_git(folder, "rev-parse", f"{commit}:", f"{commit}:{prefix}") or "").split()
+
+
 def read_tree(git_folder: Path, tree: str) -> bool:
     """Fill the index of one of our own repositories. Returns False if it has no such tree."""
     command = [

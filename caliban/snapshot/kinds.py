@@ -4,6 +4,8 @@ import fnmatch
 import json
 import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 
@@ -56,9 +58,15 @@ WANDB_SETTINGS = "settings"
 # Only tools make folders of these names, so they are outputs even among data.
 _MADE_BY_TOOLS = _AnyOf("lightning_logs wandb mlruns multirun tb_logs tensorboard")
 _DATA_FOLDER = _AnyOf(
-    "data dataset datasets *[-_]data *[-_]dataset data[-_]* corpus corpora testdata"
+    "data dataset datasets *[-_]data *[-_]dataset data[-_]* corpus corpora testdata "
+    "raw interim processed preprocessed"
 )
-_INPUT_FOR_OUTPUT = {"out": "in", "output": "input", "outputs": "inputs"}
+_TARGET_FOLDERS = ("out", "output", "outputs")
+_INPUT_FOLDERS = ("in", "input", "inputs")
+_LEFT_BY_RUNS = _AnyOf(
+    "*.pt *.pth *.ckpt *.safetensors *.keras *.tfevents.* .hydra checkpoint* trainer_state.json"
+)
+_ENTRIES_SAMPLED = 200
 _NAMES_COMPARED = 5_000
 _REPORT = _AnyOf("*.md *.rst *.ipynb *.pdf *.html *.tex *.png *.jpg *.jpeg *.gif *.svg *.eps")
 _READ_BY_SCRIPTS = re.compile("prompt|template", re.IGNORECASE)
@@ -132,12 +140,37 @@ def is_made_by_tools(name: str) -> bool:
     return _MADE_BY_TOOLS.match(name)
 
 
+def inputs_beside(folder: os.DirEntry[str]) -> list[str]:
+    """For a folder such as `output`, those such as `input` beside it, whose targets it may hold."""
+    if folder.name not in _TARGET_FOLDERS:
+        return []
+    paths = (os.path.join(os.path.dirname(folder.path), name) for name in _INPUT_FOLDERS)
+    return list(filter(os.path.isdir, paths))
+
+
 def pairs_with_inputs(folder: os.DirEntry[str]) -> bool:
-    """Whether a folder such as `output` holds the targets for an `input` folder beside it."""
-    if folder.name not in _INPUT_FOR_OUTPUT:
+    """Whether some of its files have the names of files in an `input` folder beside it."""
+    return any(not _stems(path).isdisjoint(_stems(folder.path)) for path in inputs_beside(folder))
+
+
+def may_hold_data(folder: os.DirEntry[str]) -> bool:
+    """Whether an output folder has files, and no checkpoint or metrics that a run would leave."""
+    if is_made_by_tools(folder.name) or not os.access(folder, os.R_OK):
         return False
-    inputs = os.path.join(os.path.dirname(folder.path), _INPUT_FOR_OUTPUT[folder.name])
-    return os.path.isdir(inputs) and not _stems(inputs).isdisjoint(_stems(folder.path))
+    has_files = False
+    for entry in islice(_entries_below(folder.path), _ENTRIES_SAMPLED):
+        if _LEFT_BY_RUNS.match(entry.name) or is_metric_file(entry.name):
+            return False
+        has_files = has_files or (entry.is_file() and not entry.name.startswith("."))
+    return has_files
+
+
+def _entries_below(folder: str) -> Iterator[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            yield entry
+            if entry.is_dir(follow_symlinks=False):
+                yield from _entries_below(entry.path)
 
 
 def _stems(folder: str) -> set[str]:

@@ -18,11 +18,34 @@ import sys
 if sys.path[0] == "":
     del sys.path[0]  # The project's files must not hide the standard library's.
 import json, os
-try:
-    from importlib import metadata, util
-    distributions = metadata.distributions()
-except ImportError:
-    distributions = ()
+
+class Package:
+    # Importing importlib.metadata would take longer than all the rest of this script.
+    def __init__(self, folder, name):
+        self.folder, self.path = folder, os.path.join(folder, name)
+
+    def locate_file(self, name):
+        return self.folder
+
+    def read_text(self, name):
+        is_one_file = name == "PKG-INFO" and os.path.isfile(self.path)
+        path = self.path if is_one_file else os.path.join(self.path, name)
+        if os.path.isfile(path):
+            with open(path, encoding="utf-8", errors="replace") as file:
+                return file.read()
+
+def distributions():
+    for folder in sys.path:
+        try:
+            if os.path.isfile(folder) or folder.endswith(".egg"):
+                from importlib import metadata
+                yield from metadata.distributions(path=[folder])
+                continue
+            for name in os.listdir(folder):
+                if name.lower().endswith((".dist-info", ".egg-info")):
+                    yield Package(folder, name)
+        except (ImportError, OSError):
+            continue
 
 def read_header(package):
     # This is many times faster than package.metadata, which parses the whole description.
@@ -45,6 +68,7 @@ def editable_source(package):
         return os.path.realpath(folder)
 
 def import_roots(package, name):
+    from importlib import util
     modules = package.read_text("top_level.txt") or name.replace("-", "_")
     for module in modules.split():
         spec = util.find_spec(module)
@@ -53,7 +77,7 @@ def import_roots(package, name):
                 yield os.path.dirname(os.path.realpath(location))
 
 packages, editable, roots = {}, {}, list(sys.path)
-for package in distributions:
+for package in distributions():
     try:
         header = read_header(package)
         packages.setdefault(header["Name"], header["Version"])
@@ -64,9 +88,24 @@ for package in distributions:
     except Exception:
         continue  # One broken installation must not hide the other packages.
 roots = [os.path.realpath(root) for root in roots if os.path.isdir(root)]
+
+def named_by_path_files():
+    for folder in sys.path:
+        if folder.endswith("-packages") and os.path.isdir(folder):
+            for name in os.listdir(folder):
+                if name.endswith(".pth") and os.path.isfile(os.path.join(folder, name)):
+                    with open(os.path.join(folder, name), errors="replace") as file:
+                        for line in filter(str.strip, file):
+                            yield os.path.realpath(os.path.join(folder, line.strip()))
+
+try:
+    path_files = set(named_by_path_files()).intersection(roots)
+except (OSError, ValueError):
+    path_files = ()
+path_files = sorted(path for path in path_files if "-packages/" not in path + "/")
 version = "%d.%d.%d" % sys.version_info[:3]
 report = {"python": version, "packages": packages, "roots": roots, "editable": editable}
-print("\n" + json.dumps(dict(report, executable=sys.executable)))
+print("\n" + json.dumps(dict(report, executable=sys.executable, path_files=path_files)))
 """
 _TIMEOUT_SECONDS = 600  # An environment manager may have to install the packages first.
 
@@ -79,6 +118,7 @@ class Report(NamedTuple):
     packages: dict[str, str]  # The version of each.
     roots: list[str]  # The folders that imports come from.
     editable: dict[str, str]  # The source folder of each package that is installed as editable.
+    path_files: list[str]  # The folders outside any environment that `.pth` files add.
 
     def folders_among(self, root: Path, folders: Collection[str]) -> list[str]:
         """Those of `root` and its `folders` that imports come from, relative to `root`."""
@@ -108,6 +148,7 @@ def ask(python: Sequence[str], folder: Path, environ: Mapping[str, str]) -> Repo
         packages=report["packages"],
         roots=report["roots"],
         editable=report["editable"],
+        path_files=report["path_files"],
     )
 
 

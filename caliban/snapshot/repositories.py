@@ -3,10 +3,12 @@
 A link to the project's `.git` would report later commits, and would let a job's `git stash` or
 `git checkout` change the user's work. So a launch makes a *template* for each repository in the
 project: a `.git` folder with its own branches, tags and index, which only borrows the objects and
-the settings of the real one. Each job gets a copy of that, which is a handful of small files.
+the settings of the real one. Each job gets a copy of that, which is a handful of links.
+The jobs of a launch share its folder of objects, since those never change once written.
 """
 
 import os
+import re
 import shutil
 from collections.abc import Collection
 from functools import lru_cache
@@ -14,6 +16,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 _FOLDERS = ("objects", "objects/info", "refs")
+_SHARED_FOLDERS = ("objects", "info")
 _SHA256_LENGTH = 64
 # These come after the user's own settings, which may describe a work tree that a job lacks.
 _SETTINGS = """\
@@ -28,11 +31,17 @@ _SETTINGS = """\
 
 
 def make_template(
-    templates: Path, root: Path, folder: str, commit: str | None, branch: str | None
+    templates: Path,
+    root: Path,
+    folder: str,
+    commit: str | None,
+    branch: str | None,
+    linked: Collection[str],
 ) -> None:
     """Make the template for a folder of the project, whose path from `root` is `folder`.
 
     With no `commit`, or one that the repository lacks, the template is at the present commit.
+    `linked` are the paths from `root` at which jobs have links, which git is to ignore.
     """
     # Processes that only fill working folders import this module, and do not need to run git.
     from caliban.snapshot import git
@@ -45,11 +54,17 @@ def make_template(
     if source is None:
         return  # The job gets an empty repository.
     _borrow(template, source.git_folder)
+    _exclude(template, folder, linked)
     for candidate in filter(None, (commit, source.commit)):
         _write_config(template, source.git_folder, candidate)
         if git.read_tree(template, f"{candidate}:{source.prefix}"):
             at_branch = branch if candidate == commit else None
-            _write_refs(template, git.references(root / folder), candidate, at_branch)
+            refs = git.references(root / folder)
+            if source.prefix:
+                # The job has only this folder, so git is to take it for the commit's whole tree.
+                whole, part = git.trees(root / folder, candidate, source.prefix)
+                refs[f"refs/replace/{whole}"] = part
+            _write_refs(template, refs, candidate, at_branch)
             return
 
 
@@ -57,6 +72,17 @@ def _borrow(template: Path, git_folder: Path) -> None:
     (template / "objects/info/alternates").write_bytes(os.fsencode(git_folder / "objects") + b"\n")
     if (git_folder / "shallow").exists():
         shutil.copyfile(git_folder / "shallow", template / "shallow")
+
+
+def _exclude(template: Path, folder: str, linked: Collection[str]) -> None:
+    """A pattern such as `data/` does not match a link, and may lie above what was frozen."""
+    prefix = f"{folder}/" if folder else ""
+    paths = [path.removeprefix(prefix) for path in linked if path.startswith(prefix)]
+    patterns = [re.sub(r"([][*?\\ ])", r"\\\1", path) for path in paths if path != ".git"]
+    if patterns:
+        (template / "info").mkdir()
+        lines = "".join(f"/{pattern}\n" for pattern in patterns)
+        (template / "info/exclude").write_bytes(os.fsencode(lines))
 
 
 def _write_config(template: Path, git_folder: Path, commit: str) -> None:
@@ -80,14 +106,11 @@ def _write_refs(template: Path, refs: dict[str, str], commit: str, branch: str |
 
 @lru_cache(maxsize=1)  # The jobs of a launch share its templates, which never change.
 def list_templates(templates: str) -> dict[str, tuple[str, Collection[str]]]:
-    """For each `.git` that a job gets, the folder of its template and the files in that."""
+    """For each `.git` that a job gets, the folder of its template and the entries of that."""
     if not os.path.isdir(templates):
         return {}
-    found: dict[str, tuple[str, Collection[str]]] = {}
-    for template in Path(templates).iterdir():
-        names = [str(path.relative_to(template)) for path in template.rglob("*") if path.is_file()]
-        found[unquote(template.name)] = (str(template), names)
-    return found
+    paths = {unquote(name): f"{templates}/{name}" for name in os.listdir(templates)}
+    return {path: (template, os.listdir(template)) for path, template in paths.items()}
 
 
 def copy_template(template: str, names: Collection[str], target: str) -> None:
@@ -96,11 +119,27 @@ def copy_template(template: str, names: Collection[str], target: str) -> None:
         os.mkdir(target)
     except FileExistsError:
         return
-    for name in _FOLDERS:
-        os.mkdir(f"{target}/{name}")
     for name in names:
-        try:
-            # Git replaces these files and never writes into them, so jobs can share them.
-            os.link(f"{template}/{name}", f"{target}/{name}")
-        except OSError:  # Not every filesystem has hard links.
-            shutil.copyfile(f"{template}/{name}", f"{target}/{name}")
+        if name == "refs":
+            os.mkdir(f"{target}/{name}")
+        elif name in _SHARED_FOLDERS:
+            os.symlink(f"{template}/{name}", f"{target}/{name}")
+        else:
+            try:
+                # Git replaces these files and never writes into them, so jobs can share them.
+                os.link(f"{template}/{name}", f"{target}/{name}")
+            except OSError:  # Not every filesystem has hard links.
+                shutil.copyfile(f"{template}/{name}", f"{target}/{name}")
+
+
+def remove_copy(names: Collection[str], target: str) -> None:
+    """Most jobs add nothing to it, and then removing it by name is several times as quick."""
+    if os.path.islink(target):
+        return
+    try:
+        for name in names:
+            remove = os.rmdir if name == "refs" else os.unlink
+            remove(f"{target}/{name}")
+        os.rmdir(target)
+    except OSError:
+        shutil.rmtree(target, ignore_errors=True)

@@ -57,6 +57,8 @@ class ProjectScan:
     paths: dict[PathAction, list[str]] = field(
         default_factory=lambda: {action: [] for action in PathAction}
     )
+    # The folders that start empty because of their names alone, and could as well be data.
+    possible_data: list[str] = field(default_factory=list)
 
     def from_project(self, path: str) -> str:
         """One of its paths, as it is written from the project's folder."""
@@ -153,6 +155,8 @@ class _Folder(NamedTuple):
     in_output: bool = False
     in_data: bool = False  # Whether it is a folder such as `data`, or lies in one.
     is_forced: bool = False  # Whether `--freeze` names it, or a folder above it.
+    is_top: bool = False  # Whether it is the project, or with `--root` a folder above that.
+    has_scripts: bool = False
 
 
 class _Entry(NamedTuple):
@@ -162,6 +166,7 @@ class _Entry(NamedTuple):
     action: PathAction
     size: int = 0  # It is known only for files that were considered for freezing.
     folder: _Folder | None = None  # Set if the action is ENTER.
+    is_possibly_data: bool = False
 
 
 class _Sample(NamedTuple):
@@ -198,8 +203,10 @@ class _Scanner:
     def scan(self) -> ProjectScan:
         scan = self._result
         frozen_bytes = 0
-        for entry in self._walk(_Folder("", IgnoreRules(self._root))):
+        for entry in self._walk(_Folder("", IgnoreRules(self._root), is_top=True)):
             scan.paths[entry.action].append(entry.path)
+            if entry.is_possibly_data:
+                scan.possible_data.append(entry.path)
             if entry.action is PathAction.FREEZE:
                 frozen_bytes += entry.size
             if frozen_bytes > MAX_BYTES or len(scan.paths[PathAction.FREEZE]) > MAX_FILES:
@@ -212,6 +219,7 @@ class _Scanner:
                 )
         for paths in scan.paths.values():
             paths.sort()
+        scan.possible_data.sort()
         return scan
 
     def _walk(self, folder: _Folder) -> Iterator[_Entry]:
@@ -261,7 +269,10 @@ class _Scanner:
             # Source files come first, so that a sample of a large folder cannot miss them.
             children = sorted(listing, key=lambda child: not kinds.is_source(child.name))
         names = {child.name for child in children}
-        folder = folder._replace(ignore_rules=folder.ignore_rules.for_folder(folder.path, names))
+        folder = folder._replace(
+            ignore_rules=folder.ignore_rules.for_folder(folder.path, names),
+            has_scripts=any(name.endswith((".py", ".sh")) for name in names),
+        )
         for child in children:
             path = f"{folder.path}/{child.name}" if folder.path else child.name
             if path in self._left_out or kinds.is_clutter(child.name):
@@ -282,7 +293,9 @@ class _Scanner:
 
     def _classify(self, child: os.DirEntry[str], path: str, parent: _Folder) -> _Entry:
         if path in self._project_folders:
-            return _Entry(path, PathAction.ENTER, folder=_Folder(path, parent.ignore_rules))
+            return _Entry(
+                path, PathAction.ENTER, folder=_Folder(path, parent.ignore_rules, is_top=True)
+            )
         override = self._overrides.get(path)
         if override is None and (parent.is_forced or path in self._forced):
             return self._classify_forced(child, path, parent)
@@ -306,7 +319,9 @@ class _Scanner:
             inherited = PathAction.LINK if action is PathAction.ALIAS else action
             folder = _Folder(path, parent.ignore_rules, inherited_action=inherited, in_data=in_data)
             return _Entry(path, PathAction.ENTER, folder=folder)
-        return _Entry(path, action, size)
+        is_guess = action is PathAction.EMPTY and override is None
+        is_possibly_data = is_guess and _is_possibly_data(child, path, parent)
+        return _Entry(path, action, size, is_possibly_data=is_possibly_data)
 
     def _classify_forced(self, child: os.DirEntry[str], path: str, parent: _Folder) -> _Entry:
         """`--freeze` overrules every rule but the one for credentials."""
@@ -359,9 +374,21 @@ def _is_output(child: os.DirEntry[str], path: str, parent: _Folder) -> bool:
     if parent.in_data:
         return kinds.is_made_by_tools(child.name)
     # One that is ignored would be linked if it were data, and a wrong guess would then cost files.
-    return parent.ignore_rules.is_ignored(path, is_folder=True) or not kinds.pairs_with_inputs(
-        child
-    )
+    if parent.ignore_rules.is_ignored(path, is_folder=True) or not kinds.inputs_beside(child):
+        return True
+    if kinds.pairs_with_inputs(child):
+        return False
+    # At the top of a project, `input` and `output` are as often what a script reads and writes.
+    return parent.is_top or not kinds.may_hold_data(child)
+
+
+def _is_possibly_data(child: os.DirEntry[str], path: str, parent: _Folder) -> bool:
+    """Whether a folder that starts empty could as well be data, so that the user must be told."""
+    if parent.in_output or parent.inherited_action or not kinds.is_output_folder(child):
+        return False
+    # Scripts write to the top of their project or beside themselves, and git ignores results.
+    is_usual = parent.is_top or parent.has_scripts or parent.ignore_rules.is_ignored(path, True)
+    return (not is_usual or bool(kinds.inputs_beside(child))) and kinds.may_hold_data(child)
 
 
 def _action_by_content(file: os.DirEntry[str], size: int) -> PathAction:

@@ -16,7 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from caliban._os import files
-from caliban.snapshot import arguments, repositories
+from caliban.snapshot import repositories
+from caliban.snapshot.inputs import Use, named_outputs
 from caliban.snapshot.manifest import Manifest
 from caliban.snapshot.store import Snapshot
 
@@ -43,7 +44,7 @@ class Workdir:
         self._subfolder = snapshot.subfolder
         self._store = snapshot.store
         self._manifest = manifest
-        self._inputs = _named_outputs(manifest, snapshot.subfolder, args)
+        self._inputs = named_outputs(manifest.outputs, snapshot.subfolder, args)
         self._repositories = repositories.list_templates(snapshot.git_templates)
 
     def fill(self) -> None:
@@ -100,10 +101,11 @@ class Workdir:
         for path in self._untouched(inputs, folders):
             with suppress(OSError):
                 os.unlink(self._absolute(path))
-        for path in self._repositories:
+        for path, (_, names) in self._repositories.items():
             if os.path.dirname(path) in folders:
-                shutil.rmtree(self._absolute(path), ignore_errors=True)
-        for path in folders & {"", self._subfolder}:
+                repositories.remove_copy(names, self._absolute(path))
+        projects = (path.rpartition("/")[0] for path in self._manifest.files if ".toml" in path)
+        for path in folders & {"", self._subfolder, *projects}:
             self._remove_environments(path)
         for path in sorted(folders, reverse=True):  # Children before their parents.
             bytecode = self._absolute(path) + "/__pycache__"
@@ -122,10 +124,10 @@ class Workdir:
     def _input_files(self, top: str) -> list[str]:
         """The files at the paths of the inputs, in the live project or in the working folder."""
         found = []
-        for path, may_be_folder in self._inputs.items():
+        for path, use in self._inputs.items():
             if os.path.isfile(f"{top}/{path}"):
                 found.append(path)
-            elif may_be_folder:
+            elif use is Use.READS:
                 names = files.walk(Path(top, path))
                 found += [
                     f"{path}/{name}" for name in names if os.path.isfile(f"{top}/{path}/{name}")
@@ -136,7 +138,7 @@ class Workdir:
         return f"{self._folder}/{path}"
 
     def _remove_environments(self, folder: str) -> None:
-        """Remove what uv or pixi installed here, for a project that had no environment to share."""
+        """Remove what uv or pixi installed here, as the job's own environment."""
         for name in (".venv", ".pixi"):
             environment = f"{self._absolute(folder)}/{name}"
             if os.path.isdir(environment) and not os.path.islink(environment):
@@ -217,35 +219,6 @@ def _marker_time(key: str) -> int:
     It is an even number of seconds, because some filesystems round times to two seconds.
     """
     return _START_OF_2020 + 2 * (zlib.crc32(os.fsencode(key)) >> 8)
-
-
-def _named_outputs(manifest: Manifest, subfolder: str, args: Iterable[str]) -> dict[str, bool]:
-    """The output paths that the arguments name, and for each whether a folder there is an input.
-
-    A file always is. A folder is not if the job is only told to write there, as by `--out runs/a`.
-    """
-    if not manifest.outputs:
-        return {}
-    prefixes = tuple(output + "/" for output in manifest.outputs)
-    named: dict[str, bool] = {}
-    for argument in arguments.named_paths(args):
-        path = os.path.normpath(os.path.join(subfolder, argument.path))
-        if (path + "/").startswith(prefixes):
-            is_inside = path.startswith(prefixes)
-            is_input = argument.is_read or (is_inside and not argument.is_written)
-            named[path] = named.get(path, False) or is_input
-        elif argument.is_read and _is_partly_tracked_output(path, prefixes):
-            named[path] = True
-    return named
-
-
-def _is_partly_tracked_output(path: str, output_prefixes: tuple[str, ...]) -> bool:
-    """If git tracks some files of an output folder, only the others are listed as outputs."""
-    if not any(prefix.startswith(path + "/") for prefix in output_prefixes):
-        return False
-    from caliban.snapshot import kinds  # Few jobs get here, and the others should not load it.
-
-    return any(map(kinds.has_output_name, path.split("/")))
 
 
 def _may_be_input(path: str) -> bool:

@@ -4,6 +4,7 @@
     HOME/launches/HISTORY/HOST/LAUNCH.env    The launch's environment, while it has jobs to start.
     WORK/code/HISTORY/                       Frozen code.
     WORK/jobs/LAUNCH/JOB/                    A job's log and outputs.
+    WORK/jobs/LAUNCH/guards/                 What stands in front of uv and the like on jobs' PATH.
     WORK/jobs/LAUNCH/git-templates/          What each job's own git repository is made from.
 
 HISTORY and LAUNCH are their random tokens. WORK is the home, or the folder `caliban` in the

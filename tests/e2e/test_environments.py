@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import venv
 from importlib.util import find_spec
@@ -79,6 +80,11 @@ def test_an_editable_install_by_any_backend_gives_the_frozen_code(workspace, bac
     install_editable(environment, workspace.project, "--no-deps", *flags)
     notices, _ = sweep_with_an_edit(workspace, "--python", environment, "train.py", "--")
     assert "editable" not in notices
+    command = workspace.call("checkout", 1, workspace.root / "code").stdout.splitlines()[-1]
+    assert f'PATH={environment}/bin:"$PATH"' in command
+    assert "code: launch launch" in subprocess.getoutput(
+        f"EVIDENCE={workspace.evidence}; export EVIDENCE CALIBAN_JOB_ID=1; {command}"
+    )
 
 
 @pytest.fixture
@@ -147,16 +153,22 @@ def uv_package(workspace):
         "sync.sh --",
         "sources.sh --",
         "uv -- run bash sources.sh",
+        "activates.sh --",
+        "by_path.sh --",
+        "uv -- run python syncs.py",
     ],
 )
 def test_a_uv_package(workspace, managers, command):
     uv_package(workspace)
     workspace.write("run.sh", 'uv run train.py "$@"')
-    if "sync.sh" in command:
-        workspace.write("sync.sh", 'uv sync\nuv run train.py "$@"')
-    if "sources.sh" in command:
-        workspace.write("setup.sh", "uv -q sync")
-        workspace.write("sources.sh", '. ./setup.sh\nuv run train.py "$@"')
+    workspace.write("sync.sh", 'uv sync\nuv run train.py "$@"')
+    workspace.write("setup.sh", "uv -q sync")
+    workspace.write("sources.sh", '. ./setup.sh\nuv run train.py "$@"')
+    activate = 'set -e; . .venv/bin/activate; uv sync --active --reinstall; python train.py "$@"'
+    workspace.write("activates.sh", activate)
+    workspace.write("by_path.sh", f'{managers}/bin/uv run train.py "$@"')
+    sync = f"import os; assert not os.system('{managers}/bin/uv sync && uv sync'); import train"
+    workspace.write("syncs.py", sync)
     testbed.output("uv", "sync")
     before = files_of(workspace.project / ".venv")
     notices, job = sweep_with_an_edit(workspace, *command.split())
@@ -183,8 +195,58 @@ def test_a_makefile_that_syncs_leaves_the_environment_alone(workspace, managers)
     )
     testbed.output("uv", "sync")
     before = files_of(workspace.project / ".venv")
-    workspace.run("make", "--", "train")
+    assert "not active" not in workspace.caliban("run", "make", "--", "train").stderr
     assert files_of(workspace.project / ".venv") == before
+    assert workspace.json("show", 1)["environment"]["packages"]["dependency"] == "1.0"
+
+
+@pytest.mark.full
+def test_uv_run_in_another_project_gets_that_projects_packages(workspace, managers):
+    write_package(workspace, *UV)
+    write_package(workspace, *UV, folder="ev", name="ev", needs=["dependency"])
+    workspace.write("run.sh", "cd ev; uv run python -c 'import dependency, ev'")
+    testbed.output("uv", "sync")
+    before = files_of(workspace.project / ".venv")
+    workspace.run("run.sh")
+    job = workspace.json("show", 1)
+    assert job["environment"]["packages"] == {"ev": "1", "dependency": "1.0"}
+    assert [file["path"] for file in job["outputs"]] == ["ev/uv.lock"]
+    assert files_of(workspace.project / ".venv") == before
+
+
+@pytest.mark.full
+def test_installers_are_refused_the_users_environment_and_their_advice_works(workspace, managers):
+    environment = workspace.project / ".venv"
+    venv.create(environment, with_pip=True)
+    wheel = testbed.wheel(workspace.project / "wheels", "extra").relative_to(workspace.project)
+    testbed.output("uv", "pip", "install", "-p", environment, "dependency")
+    before = files_of(environment)
+    advice = "python -m venv env && . env/bin/activate"
+    refused = [
+        f"pip install {wheel}",
+        "python -m pip uninstall -y dependency",
+        f"uv pip install -p .venv {wheel}",
+    ]
+    allowed = [
+        "pip install --no-index dependency && uv pip install -p .venv dependency",
+        f"{advice} && pip install {wheel} && uv pip install -p env dependency && rm -r env",
+    ]
+    workspace.write("job.sh", '. .venv/bin/activate; eval "$2"')
+    workspace.write("sweep.json", json.dumps({"line": refused + allowed}))
+    jobs = workspace.run("--experiment_config=sweep.json", "job.sh", code=1)
+    assert [job["status"] for job in jobs] == ["FAILED"] * 3 + ["SUCCEEDED"] * 2
+    for job in jobs[:3]:
+        assert advice in workspace.call("logs", job["id"]).stdout
+    assert files_of(environment) == before
+
+
+def test_a_path_file_that_leads_out_of_the_project_is_named(workspace):
+    venv.create(workspace.project / ".venv")
+    (site_packages,) = workspace.project.glob(".venv/lib/*/site-packages")
+    (site_packages / "mine.pth").write_text(f"{workspace.evidence}\n{workspace.project}\n")
+    workspace.write("job.sh", "source .venv/bin/activate")
+    notices = workspace.caliban("run", "job.sh").stderr
+    assert f"from other folders: {workspace.evidence}." in notices and "not active" not in notices
 
 
 @pytest.mark.full
@@ -240,6 +302,14 @@ def test_a_member_of_a_uv_workspace_is_told_of_root(workspace, managers, monkeyp
     assert f"mylib ({workspace.project}/packages/mylib)" in notices and "--root" in notices
     notices, _ = sweep_with_an_edit(workspace, "--root=../..", "uv", "--", "run", "train.py")
     assert "Not frozen" not in notices
+
+    workspace.write(
+        "packages/app/pyproject.toml",
+        Path("pyproject.toml").read_text().replace("['mylib']", "['mylib', 'dependency']"),
+    )
+    stale = workspace.caliban("run", "uv", "--", "run", "train.py", code=1).stderr
+    assert "unless you add --root ../..." in stale
+    workspace.run("--root=../..", "uv", "--", "run", "train.py")
     assert files_of(workspace.project / ".venv") == before
 
 
@@ -253,6 +323,7 @@ def test_a_poetry_project(workspace, managers, monkeypatch, in_project):
     environment = Path(testbed.output("poetry", "env", "info", "--path"))
     before = files_of(environment)
     _, job = sweep_with_an_edit(workspace, "poetry", "--", "run", "python", "train.py")
+    workspace.run("sh", "--", "-c", "poetry install && poetry run python train.py")
     assert files_of(environment) == before
     assert list(workspace.root.rglob("pyvenv.cfg")) == [environment / "pyvenv.cfg"]
     assert job["environment"]["executable"] == str(environment / "bin/python")
@@ -280,6 +351,7 @@ mylib = {{ path = ".", editable = true }}
     testbed.output("pixi", "install")
     before = files_of(workspace.project / ".pixi")
     _, job = sweep_with_an_edit(workspace, "pixi", "--", "run", "python", "train.py")
+    workspace.run("sh", "--", "-c", "pixi add pip && pixi install && pixi run pip --version")
     assert files_of(workspace.project / ".pixi") == before
     assert job["environment"]["executable"].startswith(str(workspace.project / ".pixi"))
     assert job["environment"]["packages"]["mylib"] == "1"
@@ -303,3 +375,7 @@ def test_conda_run_and_micromamba_run(workspace, managers):
         assert job["environment"]["executable"] == str(environment / "bin/python")
         assert job["environment"]["packages"]["mylib"] == "1"
         write_package(workspace, *SETUPTOOLS)  # This undoes the edit.
+    for manager in ("conda", "micromamba"):
+        remove = [manager, "--", "remove", "-y", "--force", "--offline", "-p", environment, "pip"]
+        assert "may not change" in workspace.caliban("run", *remove, code=1).stdout
+        assert files_of(environment) == before

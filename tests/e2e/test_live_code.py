@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,50 @@ def test_nested_packages_and_configs_elsewhere_are_named(workspace):
     said = notices(workspace, "job.py", "--", "--config-dir", workspace.evidence)
     assert "ignored or linked: third_party." in said
     assert f"as absolute paths: {workspace.evidence}." in said
+
+
+def test_an_ignored_config_and_what_may_be_data_are_named(workspace):
+    workspace.write(".gitignore", "local.json\nrows.json\n")
+    for name in ("local.json", "rows.json", "server/logs/a.txt", "logs/a.txt", "exp/out/last.pt"):
+        workspace.write(name)
+    args = ["job.py", "--", "--config", "local.json", "--train", "rows.json"]
+    said = notices(workspace, *args)
+    assert "ignored or linked: local.json." in said
+    assert "by name alone, and so empty for each job: server/logs." in said
+    said = notices(workspace, "--freeze=local.json", "--freeze=server/logs", *args)
+    assert said == "Linked from the project: rows.json. Empty for each job: exp/out, logs.\n"
+
+
+def test_a_checkpoint_that_an_argument_names_is_mentioned_and_recorded(workspace):
+    workspace.write("out/checkpoint-48/model.bin", "1")
+    workspace.write("out/run/model.bin")
+    run = ["-g", "g", "job.py", "--", "--model_dir", "out/checkpoint-48"]
+    assert "copied as each job starts: out/checkpoint-48." in workspace.caliban("run", *run).stderr
+    assert workspace.plan("--skip_done", *run) == []
+    newly_given = notices(workspace, "--skip_done", f"--data={workspace.evidence}", *run)
+    assert f"earlier jobs had no --data {workspace.evidence}" in newly_given
+    workspace.write("out/checkpoint-48/model.bin", "22")
+    assert "data has changed: out/checkpoint-48." in notices(workspace, "--skip_done", *run)
+    said = workspace.caliban("resubmit", "--yes", "--same_code", 1).stderr
+    assert "The data in out/checkpoint-48 has changed" in said
+
+    unclear = ["job.py", "--", "--checkpoint_dir=out/run"]
+    assert "If they read it, add --freeze out/run." in notices(workspace, *unclear)
+    for flag in ("--freeze=out/run", "--output=out/run"):
+        assert "will not find" not in notices(workspace, flag, *unclear)
+    assert "will not find" not in notices(workspace, "job.py", "--", "--output_dir=out/run")
+
+
+def test_git_status_is_right_below_the_top_of_a_repository(workspace, monkeypatch):
+    workspace.write(".gitignore", "data/")
+    workspace.write("app/job.sh", "git rev-parse HEAD; git status --short")
+    workspace.write("app/edited.txt")
+    workspace.write("app/data/rows")
+    commit = workspace.commit()
+    workspace.write("app/edited.txt", "edited")
+    monkeypatch.chdir("app")
+    workspace.run("job.sh")
+    assert workspace.json("show", 1)["log_tail"] == [commit, " M edited.txt"]
 
 
 def test_live_code_is_named_and_the_advice_ends_that(workspace, monkeypatch):
@@ -178,11 +223,17 @@ def test_a_project_that_has_moved_is_resubmitted_from_its_new_folder(workspace, 
     workspace.write(".gitignore", "data")
     workspace.write("data/x", "rows")
     workspace.write("job.sh", "cat data/x")
-    workspace.run("--work_dir=big", "job.sh")
+    workspace.write(".venv/pyvenv.cfg", f"home = {os.path.dirname(sys.executable)}")
+    (workspace.project / ".venv/bin").mkdir()
+    (workspace.project / ".venv/bin/python").symlink_to(sys.executable)
+    workspace.run("--work_dir=big", "--python=.venv", "job.sh")
     monkeypatch.chdir(workspace.project.rename(workspace.root / "renamed"))
     assert "moved here" in workspace.caliban("resubmit", "--yes", "--same_code", 1).stderr
     assert workspace.call("logs", 2).stdout == "rows\n"
     assert len(workspace.json("resubmit", "--dry_run", 1)) == 1
+    checkout = workspace.json("checkout", 1, workspace.root / "code")
+    assert (workspace.root / "code/data/x").read_text() == "rows"
+    assert checkout["env"]["PATH"].startswith(f"{workspace.root}/renamed/.venv/bin:")
 
     monkeypatch.chdir(workspace.evidence)
     assert "from its new folder" in workspace.call("resubmit", "--dry_run", 1, code=2).stderr

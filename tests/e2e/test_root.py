@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import venv
 
 import pytest
 
@@ -59,31 +60,65 @@ def test_a_subproject_runs_the_code_of_its_launch(workspace, monkeypatch):
 
 
 @pytest.mark.full
-def test_on_slurm(monorepo):
+def test_on_slurm_with_another_python(monorepo):
     testbed.need("SLURM_CONF")
-    monorepo.run("--platform=slurm", "--root=../..", "train.py")
+    environment = monorepo.root / "venv"
+    venv.create(environment)
+    monorepo.write("projects/app/train.py", TRAIN + "    print(sys.prefix)")
+    monorepo.run("--platform=slurm", "--root=../..", "--python", environment, "train.py")
     check_outputs(monorepo)
+    job = monorepo.json("show", 1)
+    assert job["log_tail"] == [str(environment)]
+    assert job["environment"]["executable"] == str(environment / "bin/python")
 
 
 @pytest.mark.full
-def test_in_a_container_with_a_mount_and_a_package_from_beside_the_project(monorepo):
+@pytest.mark.parametrize("engine", ["docker", "podman"])
+def test_in_a_container_with_a_mount_and_a_package_from_beside_the_project(monorepo, engine):
     shutil.move("data", monorepo.root / "disk")
     testbed.wheel(monorepo.project / "wheels", "extra")
     monorepo.write("requirements.txt", "--no-index")
     requirements = "-r ../../requirements.txt\n../../wheels/extra-1.0-py3-none-any.whl"
     monorepo.write("projects/app/requirements.txt", requirements)
-    image = ["--runtime=docker", "--base_image", testbed.need("TESTBED_BASE_IMAGE")]
+    image = ["--runtime", engine, "--base_image", testbed.need("TESTBED_BASE_IMAGE")]
     monorepo.run(*image, f"--mount={monorepo.root}/disk:data", "--root=../..", "train.py")
     check_outputs(monorepo)
     assert monorepo.json("show", 1)["environment"]["packages"]["extra"] == "1.0"
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("engine", ["docker", "podman"])
+def test_what_a_container_writes_above_its_folder(monorepo, engine):
+    monorepo.write("projects/app/up.sh", "set -e; echo 1 >../a; mkdir ../../b; echo 2 >../../b/c")
+    image = ["--runtime", engine, "--image_id", testbed.need("TESTBED_BASE_IMAGE")]
+    (job,) = monorepo.run(*image, f"--mount={monorepo.evidence}:/mounted", "up.sh")
+    assert tree(job["output_dir"]) == {"_parent/a": b"1\n", "_parent/_parent/b/c": b"2\n"}
+    assert "../../b, which is kept" in monorepo.call("show", 1).stdout
+
+    (denied,) = monorepo.run(*image, "--docker_run_args=--user=4321", "up.sh", code=1)
+    assert "use --root .. to" in denied["message"]
+    (job,) = monorepo.run(*image, "--root=../..", "up.sh")
+    assert tree(job["output_dir"]) == {"projects/a": b"1\n", "b/c": b"2\n"}
+
+
+@pytest.mark.full
 def test_on_kubernetes(monorepo, cluster):
     cluster.write_settings(monorepo, volume=["data:data"], output_volume="outputs", root="../..")
     shutil.move(monorepo.project / ".calibanconfig.json", ".")
+    monorepo.write("projects/app/out/last.pt")
+    said = monorepo.call("run", "--dry_run", "train.py", "--", "--resume=out/last.pt").stderr
+    assert "To send that with the code, add --freeze out/last.pt." in said
     (cluster.disks / "data/x").write_text("rows")
     monorepo.run("train.py")
+    check_outputs(monorepo)
+
+
+@pytest.mark.full
+def test_on_vertex_ai(monorepo, google):
+    google.runs_containers = True
+    image = ["--base_image", testbed.need("TESTBED_BASE_IMAGE"), "--dir=data"]
+    flags = ["--platform=vertex", "--output_uri=gs://bucket/runs", "--root=../.."]
+    monorepo.run(*image, *flags, "train.py")
     check_outputs(monorepo)
 
 

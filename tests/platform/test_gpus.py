@@ -7,7 +7,7 @@ import pytest
 from caliban._os import locks
 from caliban.platform.api import Busy
 from caliban.platform.local import gpus
-from tests.support.workspace import until
+from tests.support.workspace import JOB, tree, until
 
 UUID = "GPU-{0}1111111-2222-3333-4444-555555555555"
 
@@ -86,6 +86,31 @@ def test_fractions_share_a_device_and_a_whole_one_waits(workspace, machine):
         if device == "1":
             workspace.release(job)
     assert until(lambda: devices(workspace).get(5)) == "1"
+
+
+@pytest.mark.full
+def test_a_larger_share_ends_a_lack_of_gpu_memory_as_advised(workspace, machine):
+    machine.has(0)
+    # A lock stands for the device's memory, which holds one of these jobs and not two.
+    allocate = """
+import fcntl, os
+memory = open(os.environ["EVIDENCE"] + "/gpu" + os.environ["CUDA_VISIBLE_DEVICES"], "w")
+try:
+    fcntl.flock(memory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+except OSError:
+    raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+open("result", "w").write("done")
+"""
+    workspace.write("job.py", allocate + JOB)
+    workspace.hold("--gpus=0.5")
+    (failed,) = workspace.run("--gpus=0.5", "job.py", code=1)
+    assert "a larger share of the GPU" in failed["message"]
+    workspace.caliban("resubmit", "--yes", "--detach", "--gpus=1", failed["id"])
+    waiting(workspace, 3)
+    workspace.release()
+    workspace.call("wait", 1, 3)
+    for job in (1, 3):
+        assert tree(workspace.json("show", job)["output_dir"]) == {"result": b"done"}
 
 
 def test_a_gpu_that_another_program_uses_is_passed_over(workspace, machine):

@@ -134,6 +134,7 @@ def test_relative_paths_start_from_the_project_and_not_the_working_folder(worksp
 def test_data_is_never_emptied(workspace):
     data = ["data/sr/input/a.png", "data/sr/output/b.png", "data/metrics.csv", "my_data/logs/a"]
     pairs = ["pairs/input/1.png", "pairs/output/1.npy"]
+    data += ["sr/input/low.png", "sr/output/high.png", "raw/logs/monday.log"]
     for name in (*data, *pairs, "data/wandb/a", "exp/input/a", "exp/output/model.pt"):
         workspace.write(name)
     assert actions(workspace) == {

@@ -57,6 +57,7 @@ def test_clearing_never_follows_a_link_that_the_job_made(workspace):
         ("out/step-48", True),
         ("--resume_dir out", True),
         ("--output_dir out --resume_from_checkpoint out/step-48", True),
+        ("--checkpoint_dir out/step-48", True),
         ("--output_dir out/step-48", False),
         ("trainer.default_root_dir=out/step-48", False),
         ("--save_weights out/step-48", False),

@@ -1,5 +1,6 @@
 """`caliban checkout`."""
 
+import os
 from pathlib import Path
 
 from caliban.cli import selection
@@ -21,7 +22,9 @@ def main(client: Client, invocation: Invocation) -> int:
     job_id = selection.one_job(client, invocation, job_word)
     # The default is inside an output folder, which later sweeps will not take for code.
     target = Path(folder[0] if folder else f"outputs/code-{job_id}")
-    checkout = client.files.checkout(job_id, target.absolute(), dry_run=flags.dry_run)
+    checkout = client.files.checkout(
+        job_id, target.absolute(), folder=Path.cwd(), dry_run=flags.dry_run
+    )
     if flags.json:
         print_object({"id": job_id, "folder": target.absolute(), **checkout._asdict()})
         return 0
@@ -29,9 +32,18 @@ def main(client: Client, invocation: Invocation) -> int:
     print(f"{verb} {phrases.plural(len(checkout.files), 'file')} to {phrases.path(target)}.")
     if checkout.links:
         print(f"Linked from the project: {phrases.listed(checkout.links)}.")
-    command = checkout.command
-    if checkout.env:
-        command = ["env", *(f"{name}={value}" for name, value in checkout.env.items()), *command]
+    words = [_assignment(name, value) for name, value in checkout.env.items()]
+    if words:
+        words.insert(0, "env")
+    words.append(phrases.shell(checkout.command))
     print(f"To run job {job_id} by hand:")
-    print(f"  {phrases.shell(['cd', checkout.cwd])} && {phrases.shell(command)}")
+    print(f"  {phrases.shell(['cd', checkout.cwd])} && {' '.join(words)}")
     return 0
+
+
+def _assignment(name: str, value: str) -> str:
+    """What is added to the PATH is shown without all that it holds already."""
+    present = os.pathsep + os.environ.get(name, "")
+    if name == "PATH" and value.endswith(present):
+        return phrases.shell([f"PATH={value.removesuffix(present)}"]) + ':"$PATH"'
+    return phrases.shell([f"{name}={value}"])

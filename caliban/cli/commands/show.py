@@ -156,7 +156,7 @@ def _code(details: JobDetails) -> list[str]:
     lines = [f"{code.code[:12]}, frozen from {phrases.path(Path(code.project))}"]
     if code.subfolder:
         lines.append(f"with the folder above that holds it as {code.subfolder}")
-    lines += [f"data {path}: {fingerprint}" for path, fingerprint in (code.data or {}).items()]
+    lines += [f"data {path}: {fingerprint}" for path, fingerprint in code.fingerprints.items()]
     if code.git:
         line = f"git commit {(code.git['commit'] or 'none yet')[:12]}"
         if code.git["branch"]:

@@ -22,6 +22,7 @@ from caliban.platform.local import container_options
 from caliban.platform.local.container_options import OUTPUTS, ContainerSpec, Mount
 from caliban.platform.local.gpus import VISIBLE_DEVICES
 from caliban.platform.local.options import LocalConfig
+from caliban.runtime import guards
 from caliban.runtime.request import CodeSource, JobRequest
 from caliban.runtime.variables import Isolation
 from caliban.snapshot import probe
@@ -116,7 +117,10 @@ class HostRuntime(Runtime):
         if devices is not None:
             env[VISIBLE_DEVICES] = ",".join(devices)
         program, *args = job.spec["command"]
-        if request.code is CodeSource.COPY and os.path.isabs(program):
+        if os.path.isabs(program) and guards.is_guarded(program):
+            name = os.path.basename(program)
+            program = shutil.which(name, path=env.get("PATH")) or program
+        elif request.code is CodeSource.COPY and os.path.isabs(program):
             # It may have been found in a folder of the project that is on the PATH.
             folder, name = os.path.split(program)
             program = os.path.join(request.in_copy(folder), name)
