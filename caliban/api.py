@@ -71,7 +71,10 @@ def run(
         if plan.file_warning:
             notices.append(plan.file_warning)
         with client.launcher.prepare([plan]) as (prepared,):
-            launch = client.launcher.start(prepared).launch
+            result = client.launcher.start(prepared)
+        if result.hand_over_error:
+            raise CalibanError(result.hand_over_error)
+        launch = result.launch
     return Group(launch.xgroup if launch else plan.xgroup)
 
 

@@ -35,6 +35,7 @@ UNFINISHED = (JobStatus.QUEUED, *IN_FLIGHT)
 
 DEFAULT_GRACE = 10.0  # Seconds from SIGTERM to SIGKILL.
 STOPPED_MESSAGE = "Stopped on request."
+NEVER_STARTED_MESSAGE = "Stopped before it started."
 
 
 def may_become(old: JobStatus, new: JobStatus) -> bool:

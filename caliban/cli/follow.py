@@ -38,6 +38,7 @@ def start_and_follow(client: Client, plans: Sequence[LaunchPlan], mode: FollowMo
     """Returns the exit code."""
     since_event = client.jobs.latest_event()
     started: list[LaunchInfo] = []
+    is_in_doubt = False
     with client.launcher.prepare(plans) as prepared_plans:
         # From here on, a signal must not fall between recording a launch and starting it.
         signals = Signals()
@@ -48,7 +49,13 @@ def start_and_follow(client: Client, plans: Sequence[LaunchPlan], mode: FollowMo
                 result = client.launcher.start(prepared, signals.raise_if_interrupted)
             plan_output.announce(plan, result)
             if result.launch:
-                started.append(result.launch)
+                started += [result.launch, *result.siblings]
+            if result.hand_over_error:
+                terminal.error(result.hand_over_error)
+                is_in_doubt = True
+    # With several hosts, following goes on with the others, and tries this one again.
+    if is_in_doubt and (mode.detach or len(started) == 1):
+        return 1
     if started:
         return follow(client, started, mode, signals, since_event)
     if mode.json:

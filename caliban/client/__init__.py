@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from caliban.client.clusters import Clusters
     from caliban.client.curves import Curves
     from caliban.client.files import JobFiles
+    from caliban.client.hosts import Hosts
     from caliban.client.images import Images
     from caliban.client.jobs import Jobs
     from caliban.client.labels import Labels
@@ -109,6 +110,13 @@ class Client:
         from caliban.client.clusters import Clusters
 
         return Clusters(self._session)
+
+    @cached_property
+    def hosts(self) -> "Hosts":
+        """List and check the machines that `--host` names, and import launches from them."""
+        from caliban.client.hosts import Hosts
+
+        return Hosts(self._session)
 
     @cached_property
     def admin(self) -> "Admin":

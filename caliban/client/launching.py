@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from caliban.client.planning import LaunchPlan
 from caliban.client.session import Session
+from caliban.config import home
 from caliban.config.launch import FollowConfig
 from caliban.config.options import Options
 from caliban.launch import resume, start
@@ -17,6 +18,7 @@ from caliban.store import queries
 from caliban.store.records import Selection
 from caliban.sync.launches import Launch
 from caliban.sync.reconcile import SyncReport
+from caliban.text import phrases
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class LaunchInfo:
             id=launch.id,
             xgroup=launch.xgroup,
             host=launch.host,
-            is_from_here=launch.is_from_here,
+            is_from_here=launch.is_from_here or _is_own_hosted_launch(launch),
             parallel=launch.record.parallel,
             launch=launch,
         )
@@ -53,6 +55,10 @@ class StartResult:
     job_count: int
     # For a launch with recorded code: how its packages differ from the first time. None if unknown.
     package_changes: list[str] | None = None
+    # With `--host`: the launches of any further hosts, and a line on what each host was given.
+    siblings: Sequence[LaunchInfo] = ()
+    shares: Sequence[str] = ()
+    hand_over_error: str | None = None  # Set if some host may not have got its jobs.
 
 
 @dataclass(frozen=True)
@@ -75,12 +81,17 @@ class Launcher:
         Pass each prepared plan to `start` before the block ends.
         """
         with ExitStack() as open_stores:
-            prepared = []
+            prepared: list[PreparedPlan] = []
             for planned in plans:
-                work_dir = planned.plan.config.code.work_dir
+                work_dir = planned.plan.config.work_dir_here
                 store = start.create_snapshot_store(self._history, work_dir)
                 open_stores.enter_context(store.lock())
-                prepared.append(start.prepare(self._history, planned.plan, store))
+                if planned.hosts:
+                    from caliban.launch import hosted
+
+                    prepared.append(hosted.prepare(self._history, planned.plan, store))
+                else:
+                    prepared.append(start.prepare(self._history, planned.plan, store))
             yield prepared
 
     def start(
@@ -90,16 +101,44 @@ class Launcher:
 
         `check_interrupt` is called as jobs are written. If it raises, nothing is recorded.
         """
+        if prepared.plan.config.hosts:
+            return self._start_on_hosts(prepared, check_interrupt)
         launch = start.start(self._history, prepared, check_interrupt)
-        if launch is None:
+        return self._result(prepared, [launch] if launch else [])
+
+    def _start_on_hosts(
+        self, prepared: PreparedPlan, check_interrupt: Callable[[], None]
+    ) -> StartResult:
+        from caliban.launch import hosted
+
+        assert isinstance(prepared, hosted.HostedPlan)
+        shares = hosted.start_on_hosts(self._history, prepared, check_interrupt)
+        result = self._result(prepared, [share.launch for share in shares])
+        errors = [str(share.error) for share in shares if share.error]
+        if errors:
+            assert result.launch
+            errors.append(
+                "The jobs are recorded here, and may not have arrived there. None will run twice. "
+                f"To go on: caliban resume {phrases.group_flag(result.launch.xgroup)}"
+            )
+        return replace(
+            result,
+            shares=[share.description for share in shares if not share.error],
+            hand_over_error="\n".join(errors) or None,
+        )
+
+    def _result(self, prepared: PreparedPlan, launches: Sequence[Launch]) -> StartResult:
+        if not launches:
             return StartResult(launch=None, job_count=0)
         if prepared.plan.is_adaptive:
             job_count = len(prepared.plan.points)
         else:
             with self._history.read() as connection:
-                counts = queries.counts(connection, Selection(launches=[launch.id]).newest())
+                jobs = Selection(launches=[launch.id for launch in launches])
+                counts = queries.counts(connection, jobs.newest())
             job_count = sum(counts.values())
-        return StartResult(LaunchInfo.from_launch(launch), job_count, _package_changes(prepared))
+        first, *siblings = map(LaunchInfo.from_launch, launches)
+        return StartResult(first, job_count, _package_changes(prepared), siblings)
 
     def export(self, planned: LaunchPlan) -> list[Path]:
         """Write the jobs' manifests to the plan's `export_path`, and submit nothing."""
@@ -145,6 +184,10 @@ class Launcher:
     def resume(self, launch: LaunchInfo) -> bool:
         """Start a supervisor for a launch from this host. Returns False if it has one already."""
         return resume.resume(self._history, launch.launch, self._session.notify)
+
+
+def _is_own_hosted_launch(launch: Launch) -> bool:
+    return bool(launch.hosted and launch.record and launch.record.user == home.user())
 
 
 def _package_changes(prepared: PreparedPlan) -> list[str] | None:

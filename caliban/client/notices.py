@@ -21,12 +21,16 @@ def sync_notices(report: SyncReport) -> list[str]:
         notices.append(
             f"Local jobs on {hosts} are shown as last seen. Only that host can check them."
         )
-    notices += map(_paused_notice, report.paused)
+    notices += (_paused_notice(launch, report) for launch in report.paused)
     return list(dict.fromkeys(notices))
 
 
-def _paused_notice(launch: Launch) -> str:
+def _paused_notice(launch: Launch, report: SyncReport) -> str:
     cause = "its supervisor is gone"
+    if launch in report.not_handed_over:
+        cause = f"its jobs have not reached {launch.host}"
+    elif launch.hosted:
+        cause = f"its supervisor on {launch.host} is gone"
     log = launch.supervisor_log
     if log.exists() and log.stat().st_size > 0:
         cause += f" (see {phrases.path(log)})"

@@ -37,6 +37,14 @@ def of_resubmit() -> list[Option]:
     return [option for option in of_run() if option.name not in {*excluded, "export"}]
 
 
+def of_doctor() -> list[Option]:
+    """Those that say what to check on a host."""
+    from caliban.config.launch_options import PLATFORM, WORK_DIR
+    from caliban.platform.job_options import PYTHON, SETUP
+
+    return _in_section("With --host", [PLATFORM, PYTHON, SETUP, WORK_DIR])
+
+
 def of_build() -> list[Option]:
     from caliban.image import options as image
     from caliban.platform.job_options import NOGPU

@@ -62,6 +62,7 @@ class LaunchPlan:
     parallel: int | None  # None means all at once.
     location: str  # Where the jobs will run, as in "on this machine".
     runs_on_this_host: bool
+    hosts: Sequence[str]  # With any, each settles its own `parallel` once it has been reached.
     is_adaptive: bool  # A search chooses the later points from the results of the earlier ones.
     linked_paths: list[str]  # Jobs share these with the project.
     empty_paths: list[str]  # Jobs do not find the project's files at these.
@@ -99,6 +100,7 @@ class LaunchPlan:
             parallel=plan.parallel,
             location=backend.describe() or f"on {plan.platform}",
             runs_on_this_host=backend.on_this_host,
+            hosts=plan.config.hosts,
             is_adaptive=plan.is_adaptive,
             linked_paths=linked,
             empty_paths=empty,
@@ -120,7 +122,7 @@ class Planner:
         if request.legacy_command:
             flags["platform"] = legacy_commands.platform(request.legacy_command, flags)
         values = launch_options.gather(request.project, flags, request.profile)
-        _check_flags(flags, LaunchConfig.parse(values).platform)
+        _check_flags(flags, LaunchConfig.parse(values))
         if request.legacy_command:
             values |= legacy_commands.default_hardware(request.legacy_command, values, flags)
         if request.sweep:
@@ -198,8 +200,8 @@ class Planner:
             return skip_done.remaining_points(history, connection, plan, build_manifest(plan.code))
 
 
-def _check_flags(flags: Options, platform: str) -> None:
-    launch_options.refuse_flags_of_other_platforms(flags, platform)
+def _check_flags(flags: Options, config: LaunchConfig) -> None:
+    launch_options.refuse_flags_of_other_platforms(flags, config)
     follow = FollowConfig.parse(flags)
     if follow.detach and follow.stop_on_exit:
         raise UsageError("--detach and --stop_on_exit disagree. Drop one.")

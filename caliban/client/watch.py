@@ -189,6 +189,7 @@ class Watch:
     def _poll(self, trust_supervisors: bool) -> Progress:
         began = time.process_time()
         report = reconcile(self._launches, self.selection, trust_supervisors=trust_supervisors)
+        self._rebalance_hosts(report)
         self._archive_logs_if_due()
         with self._history.read() as connection:
             counts = self._count(connection)
@@ -214,6 +215,12 @@ class Watch:
         self._last_poll_cost = cost
         self._supervised = report.supervised
         return progress
+
+    def _rebalance_hosts(self, report: SyncReport) -> None:
+        if report.asked_hosts:
+            from caliban.launch import rebalancing
+
+            rebalancing.rebalance(self._launches, self.selection, report)
 
     def _count(self, connection: Connection) -> dict[JobStatus, int]:
         # Planned jobs are counted first. One that is queued in between is then counted twice

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from caliban.config import launch_options as declared
+from caliban.config.hosts import HOST
 from caliban.config.options import Options
 from caliban.config.typed import Config, nested_field, option_field
 from caliban.errors import UsageError
@@ -92,6 +93,11 @@ class SearchConfig(Config):
     # For TPE only: the sweep as JSON, from which the supervisor chooses the later trials.
     space: Mapping[str, Any] | None = None
 
+    @property
+    def needs_one_supervisor(self) -> bool:
+        """Whether what happens to one job depends on the results of the others."""
+        return self.space is not None or self.early_stop is not None
+
 
 class CompatConfig(Config):
     """The settings of Google's Caliban that have no flag."""
@@ -124,6 +130,7 @@ class LaunchConfig(Config):
     """All that is stored with a launch, and that a resubmission reuses."""
 
     platform: str = option_field(declared.PLATFORM)
+    hosts: tuple[str, ...] = option_field(HOST)
     parallel: int | str | None = option_field(declared.PARALLEL)
     retries: int = option_field(declared.RETRIES)
     code: CodeConfig = nested_field(CodeConfig)
@@ -143,6 +150,11 @@ class LaunchConfig(Config):
         values = super().to_mapping()
         del values["other"]
         return {**values, **self.other}
+
+    @property
+    def work_dir_here(self) -> str | None:
+        """With `--host`, `--work_dir` names a folder there, and this machine uses its home."""
+        return None if self.hosts else self.code.work_dir
 
     @cached_property
     def backend(self) -> BackendOptionsView:

@@ -27,9 +27,8 @@ def gather(
     `flags` are already parsed. Relative paths from all other sources start from `project`.
     """
     known = {option.name: option for option in declared}
-    paths = (home.path() / USER_FILE, project / PROJECT_FILE)
+    files = _read_files(known, project)
     with paths_relative_to(project):
-        files = [_SettingsFile(path, known) for path in paths if path.exists()]
         from_variables = _from_environment(known.values())
     lowest_priority_first = [
         *(file.settings for file in files),
@@ -43,6 +42,13 @@ def gather(
     return values
 
 
+def every_value(declared: Iterable[Option], name: str, project: Path) -> list[Any]:
+    """Each value that a settings file, or any profile in one, gives an option."""
+    files = _read_files({option.name: option for option in declared}, project)
+    sources = [source for file in files for source in (file.settings, *file.profiles.values())]
+    return [source[name] for source in sources if name in source]
+
+
 def overlay(known: Mapping[str, Option], base: Options, overrides: Options) -> dict[str, Any]:
     """Apply `overrides` to `base`, following each option's `accumulates` and `rivals`."""
     values = dict(base)
@@ -53,6 +59,13 @@ def overlay(known: Mapping[str, Option], base: Options, overrides: Options) -> d
             if value is not False and rival not in overrides and rival in known:
                 values[rival] = known[rival].fallback
     return values
+
+
+def _read_files(known: Mapping[str, Option], project: Path) -> list["_SettingsFile"]:
+    """The one of lower priority comes first."""
+    paths = (home.path() / USER_FILE, project / PROJECT_FILE)
+    with paths_relative_to(project):
+        return [_SettingsFile(path, known) for path in paths if path.exists()]
 
 
 def _from_environment(declared: Iterable[Option]) -> Options:

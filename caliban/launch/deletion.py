@@ -18,6 +18,8 @@ def delete_jobs(launches: Launches, finished: Selection) -> None:
             jobs_by_launch[launches.of(job)].append(job)
     for launch, jobs in jobs_by_launch.items():
         submitted = [launch.ref(job) for job in jobs if job.claimed and job.launch_id]
+        if launch.hosted:  # A host has a row for each job, whether or not it was submitted.
+            submitted = list(map(launch.ref, jobs))
         if submitted:
             launch.backend.clean_up(submitted)
         ids = [job.id for job in jobs]

@@ -28,6 +28,7 @@ class Garbage:
     size: int = 0  # Of the snapshots, in bytes.
     images: int = 0
     cleared_jobs: int = 0  # Finished jobs that were removed from their platform.
+    environments: int = 0  # Those that hosts had built for jobs.
     problems: list[str] = field(default_factory=list)
 
 
@@ -55,7 +56,27 @@ def collect(launches: Launches, dry_run: bool) -> Garbage:
         with history.write() as connection:
             deletion.delete_container_specs(connection, list(unused_specs))
     _clear_platforms(launches, garbage, dry_run)
+    _collect_on_hosts(history, garbage, dry_run)
     return garbage
+
+
+def _collect_on_hosts(history: History, garbage: Garbage, dry_run: bool) -> None:
+    from caliban.hosts import protocol, visits
+    from caliban.hosts.connection import connect, on_each
+
+    remotes = visits.remotes(history)
+    request = protocol.CollectGarbage(dry_run)
+    replies = on_each(lambda remote: connect(remote).call(request), remotes)
+    for remote, reply in zip(remotes, replies, strict=True):
+        if isinstance(reply, CalibanError):
+            garbage.problems.append(f"Nothing was removed from {remote.destination}: {reply}")
+            continue
+        garbage.snapshots += reply.snapshots
+        garbage.size += reply.size
+        garbage.images += reply.images
+        garbage.cleared_jobs += reply.cleared_jobs
+        garbage.environments += reply.environments
+        garbage.problems += [f"{remote.destination}: {problem}" for problem in reply.problems]
 
 
 def _snapshot_stores(history: History, specs: Sequence[CodeSpec]) -> list[SnapshotStore]:

@@ -28,7 +28,7 @@ def notices(plan: Plan) -> list[str]:
     scan = plan.code
     if not isinstance(scan, ProjectScan):
         return []
-    is_on_host = plan.config.backend.runtime == "host"
+    is_on_host = plan.config.backend.runtime == "host" and not plan.config.hosts
     found = [_possible_data(plan, scan), *named_inputs.notices(plan, scan)]
     if is_on_host:
         found.append(_inactive_environment(plan, scan))

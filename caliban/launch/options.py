@@ -1,6 +1,6 @@
 """The options that a launch can have: its own, and those that the backends declare."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,19 +38,31 @@ def backend_options(platforms: Iterable[str] = ()) -> dict[str, BackendOption]:
     return found
 
 
+def all_options() -> list[Option]:
+    return [*common_options(), *(entry.option for entry in backend_options().values())]
+
+
+def of_platform(config: LaunchConfig) -> Sequence[Option]:
+    """The options that a launch takes besides the common ones. Raises as `registry.load` does."""
+    if config.hosts:
+        from caliban.hosts import options as host_options
+
+        return host_options.options_of(config.platform)
+    return registry.options_of(config.platform)
+
+
 def gather(project: Path, flags: Options, profile: str | None = None) -> dict[str, Any]:
     """The value of every option of every platform, from flags, settings files and defaults."""
-    declared = [*common_options(), *(entry.option for entry in backend_options().values())]
-    return settings.gather(declared, flags, project, profile)
+    return settings.gather(all_options(), flags, project, profile)
 
 
-def refuse_flags_of_other_platforms(flags: Iterable[str], platform: str) -> None:
+def refuse_flags_of_other_platforms(flags: Iterable[str], config: LaunchConfig) -> None:
     """A setting for another platform is passed over, but a flag for one is a mistake."""
-    accepted = {option.name for option in (*common_options(), *registry.options_of(platform))}
+    accepted = {option.name for option in (*common_options(), *of_platform(config))}
     declared = backend_options()
     problems = [
         f"--{name} is for --platform {phrases.alternatives(declared[name].platforms)}, "
-        f"and this run is on {platform}."
+        f"and this run is on {config.platform}."
         for name in sorted(flags)
         if name in declared and name not in accepted
     ]

@@ -4,7 +4,7 @@ Making a plan writes nothing and does not open the history.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from caliban.config import home, settings
 from caliban.config.launch import CodeConfig, LaunchConfig
 from caliban.config.options import Options
 from caliban.errors import UsageError
+from caliban.launch import options as launch_options
 from caliban.platform import registry
 from caliban.platform.api import Backend, Context, Task
 from caliban.platform.job_options import JobConfig
@@ -63,15 +64,7 @@ class Plan:
     @property
     def parallel(self) -> int | None:
         """How many jobs run at once. None means all of them."""
-        requested = self.config.parallel
-        limit = self.backend.capacity() if isinstance(requested, str) else requested  # "auto"
-        if limit:
-            return limit
-        if self.backend.on_this_host:
-            return 1
-        if self.is_adaptive:
-            return _DEFAULT_PARALLEL_TRIALS * self.trial_size
-        return None
+        return parallel_limit(self.config, self.backend, self.trial_size)
 
     @property
     def is_adaptive(self) -> bool:
@@ -94,15 +87,40 @@ class Plan:
             yield point, self.backend.render(Task(self.program, point.args, point.params))
 
 
+def parallel_limit(config: LaunchConfig, backend: Backend, trial_size: int) -> int | None:
+    """How many of a launch's jobs run at once. None means all of them."""
+    requested = config.parallel
+    limit = backend.capacity() if isinstance(requested, str) else requested  # "auto"
+    if limit:
+        return limit
+    if backend.on_this_host:
+        return 1
+    if config.search.space is not None:
+        return _DEFAULT_PARALLEL_TRIALS * trial_size
+    return None
+
+
 def open_backend(
-    values: Options, flags: Collection[str], project: Path, notify: Notify
+    values: Options,
+    flags: Collection[str],
+    project: Path,
+    notify: Notify,
+    environ: Mapping[str, str] | None = None,
 ) -> tuple[Backend, LaunchConfig]:
     """The backend for a new launch, and the configuration to store with it.
 
     `values` may hold the options of every platform. `flags` names those that were typed as flags.
+    Jobs start from the variables in `environ`, which are by default this process's.
     """
-    backend_class = registry.load(LaunchConfig.parse(values).platform)
-    declared = (*LaunchConfig.declared_options(), *backend_class.options)
+    requested = LaunchConfig.parse(values)
+    backend_class: type[Backend]
+    if requested.hosts:
+        from caliban.hosts.backend import HostBackend
+
+        backend_class = HostBackend
+    else:
+        backend_class = registry.load(requested.platform)
+    declared = (*LaunchConfig.declared_options(), *launch_options.of_platform(requested))
     own_values = {option.name: values.get(option.name, option.fallback) for option in declared}
     own_values = legacy_settings.apply(own_values, project, os.environ, notify)
     if "dir" in own_values:
@@ -111,7 +129,7 @@ def open_backend(
     own_values["root"] = "/".join(".." for _ in Path(subfolder).parts) or None
     if subfolder and not backend_class.supports_root:
         raise UsageError("This platform cannot start jobs in a subfolder. Drop --root.")
-    backend = backend_class(Context(own_values, _jobs_environ(), notify, flags, project))
+    backend = backend_class(Context(own_values, environ or _jobs_environ(), notify, flags, project))
     # The backend's context holds this very mapping, so it sees the settled values too.
     own_values.update(backend.settle())
     config = LaunchConfig.parse(own_values)
@@ -125,8 +143,8 @@ def scan_code(project: Path, program: Program | None, config: LaunchConfig) -> P
     # A folder that --dir puts in the image is input, even if it has a name such as checkpoints.
     inputs = [path for path in config.backend.dir if kinds.has_output_name(Path(path).name)]
     own_folders = [home.path()]
-    if config.code.work_dir:
-        own_folders += [Path(config.code.work_dir), Path(config.code.work_dir, "caliban")]
+    if config.work_dir_here:
+        own_folders += [Path(config.work_dir_here), Path(config.work_dir_here, "caliban")]
     return scan.scan_project(
         project,
         subfolder=config.code.subfolder(project),

@@ -15,7 +15,6 @@ from caliban.image.options import BUILDING
 from caliban.launch import moved_projects
 from caliban.launch import options as launch_options
 from caliban.launch.plan import Notify, Plan, open_backend, scan_code
-from caliban.platform import registry
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.program import find_program
 from caliban.snapshot.scan import ProjectScan
@@ -134,7 +133,8 @@ def _plan(batch: _Batch, same_code: bool, flags: Options, notify: Notify) -> Pla
     if same_code:
         program = batch.code.program
         code = batch.code
-        if _changes_platform(batch, flags):  # The recorded environment means nothing there.
+        # The recorded environment means nothing on another platform or machine.
+        if _changes_platform(batch, flags) or _hosts(batch, flags) != batch.config.hosts:
             code = replace(code, environment=None)
     else:
         program = find_program(project, batch.code.module)
@@ -164,14 +164,15 @@ def _option_values(batch: _Batch, same_code: bool, flags: Options) -> dict[str, 
     """
     platform = flags.get("platform", batch.config.platform).lower()
     changes_platform = _changes_platform(batch, flags)
-    launch_options.refuse_flags_of_other_platforms(flags, platform)
+    target = replace(batch.config, platform=platform, hosts=_hosts(batch, flags))
+    launch_options.refuse_flags_of_other_platforms(flags, target)
     if same_code:
         fixed = _CODE_OPTIONS if changes_platform else _CODE_OPTIONS | _IMAGE_OPTIONS
         conflicts = sorted(flags.keys() & fixed)
         if conflicts:
             raise UsageError(f"--same_code keeps what --{conflicts[0]} would change. Drop one.")
 
-    declared = (*LaunchConfig.declared_options(), *registry.options_of(platform))
+    declared = (*LaunchConfig.declared_options(), *launch_options.of_platform(target))
     known = {option.name: option for option in declared}
     # A resubmission runs given points, so it has no use for the options of a search.
     recorded = replace(batch.config, search=SearchConfig()).to_mapping()
@@ -203,6 +204,10 @@ def _merged_paths(project: Path, recorded: Options, today: Options, flags: Optio
         "link": [path for path, linked in is_linked.items() if linked],
         "output": [path for path, linked in is_linked.items() if not linked],
     }
+
+
+def _hosts(batch: _Batch, flags: Options) -> tuple[str, ...]:
+    return tuple(flags.get("host", batch.config.hosts))
 
 
 def _changes_platform(batch: _Batch, flags: Options) -> bool:

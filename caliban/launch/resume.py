@@ -27,6 +27,10 @@ def launches_needing_a_supervisor(launches: Launches, selection: Selection) -> l
 
 def resume(history: History, launch: Launch, notify: Notify) -> bool:
     """Returns False, and does nothing, if the launch has a supervisor already."""
+    if launch.hosted:
+        from caliban.launch import hosted
+
+        return hosted.resume(history, launch, notify)
     descriptor = launch.lease.acquire()
     if descriptor is None:
         return False

@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -57,7 +58,17 @@ def prepare(history: History, plan: Plan, store: SnapshotStore) -> PreparedPlan:
 
     Keep `store` open until `start` has returned, or `gc` could remove the frozen code.
     """
-    work_dir = plan.config.code.work_dir
+    code = freeze(history, plan, store)
+    snapshot = layout.snapshot(history.token, code)
+    code = _with_fingerprints(code, plan, snapshot.manifest().outputs)
+    program = plan.program._replace(shared_args=plan.shared_args)
+    environment = plan.backend.prepare(snapshot, program, code.environment)
+    return PreparedPlan(plan, replace(code, environment=environment, env=plan.env))
+
+
+def freeze(history: History, plan: Plan, store: SnapshotStore) -> CodeSpec:
+    """Put the plan's code in the store, whether that is today's or a past launch's."""
+    work_dir = plan.config.work_dir_here
     if isinstance(plan.code, ProjectScan):
         code = CodeSpec(
             project=str(plan.project),
@@ -75,11 +86,7 @@ def prepare(history: History, plan: Plan, store: SnapshotStore) -> PreparedPlan:
         assert code.code
         store.copy_from(layout.snapshot_store(history.token, plan.code.work_dir), code.code)
         store.manifest(code.code)  # If the code is gone, this raises now rather than in each job.
-    snapshot = layout.snapshot(history.token, code)
-    code = _with_fingerprints(code, plan, snapshot.manifest().outputs)
-    program = plan.program._replace(shared_args=plan.shared_args)
-    environment = plan.backend.prepare(snapshot, program, code.environment)
-    return PreparedPlan(plan, replace(code, environment=environment, env=plan.env))
+    return code
 
 
 def _with_fingerprints(code: CodeSpec, plan: Plan, outputs: list[str]) -> CodeSpec:
@@ -109,8 +116,6 @@ def start(
     written, and may raise to abandon the launch.
     """
     plan = prepared.plan
-    if plan.is_adaptive:
-        trials.warm_up(history, plan.xgroup)
     # The lease is taken first, so that nobody sees the new jobs as a queue with no supervisor.
     lease = SupervisorLease(history.token, new_token())
     descriptor = lease.acquire()
@@ -119,9 +124,10 @@ def start(
     templates = layout.git_templates(lease.launch_token, prepared.code.work_dir)
     try:
         _make_git_templates(history, prepared, templates)
-        write = history.long_write if len(plan.points) >= _LARGE_SWEEP else history.write
-        with write() as connection:
-            launch_id = _record(history, connection, prepared, lease.launch_token, check_interrupt)
+        with transaction(history, plan) as connection:
+            launch_id = record_launch(
+                history, connection, prepared, lease.launch_token, check_interrupt
+            )
             if launch_id is None:
                 return None
             (record,) = queries.launch_records(connection, [launch_id])
@@ -135,6 +141,13 @@ def start(
             files.remove_tree(templates)
             files.remove_if_empty(templates.parent)
         os.close(descriptor)
+
+
+def transaction(history: History, plan: Plan) -> AbstractContextManager[Connection]:
+    """The transaction in which to record the plan. Slow work is done before it begins."""
+    if plan.is_adaptive:
+        trials.warm_up(history, plan.xgroup)
+    return history.long_write() if len(plan.points) >= _LARGE_SWEEP else history.write()
 
 
 def _make_git_templates(history: History, prepared: PreparedPlan, templates: Path) -> None:
@@ -166,13 +179,14 @@ def new_token() -> str:
     return f"{date.today():%Y%m%d}-{os.urandom(4).hex()}"
 
 
-def _record(
+def record_launch(
     history: History,
     connection: Connection,
     prepared: PreparedPlan,
     token: str,
     check_interrupt: Callable[[], None],
 ) -> int | None:
+    """Write the launch and its jobs, and return its id. Returns None if it would have no jobs."""
     plan = prepared.plan
     xgroup = _unused_name(connection, plan.xgroup) if plan.needs_new_xgroup else plan.xgroup
     points: Iterable[Point] = plan.points

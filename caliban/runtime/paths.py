@@ -144,6 +144,11 @@ class JobPaths:
         return self.folder / "metric-copies"
 
     @property
+    def partial_download(self) -> Path:
+        """Holds a job's outputs while they are on their way from one machine to another."""
+        return self.folder / ".download"
+
+    @property
     def submission_receipt(self) -> Path:
         """Exists once the job has been sent to Vertex AI, and holds its id there once known."""
         return self.folder / "sent"

@@ -64,17 +64,31 @@ class SnapshotStore:
 
     def freeze(self, scan: "ProjectScan") -> Manifest:
         """Store the scanned project as it is now. Repeating this stores nothing twice."""
-        manifest = build_manifest(scan, save_content=self._save_content)
-        files.write_atomically(self._manifests / manifest.digest(), manifest.encode())
+        manifest = build_manifest(scan, save_content=self.save_content)
+        self.save_manifest(manifest)
         return manifest
+
+    def save_manifest(self, manifest: Manifest) -> str:
+        """Complete a snapshot whose contents have been saved, and return its digest."""
+        digest = manifest.digest()
+        files.write_atomically(self._manifests / digest, manifest.encode())
+        return digest
+
+    def has_manifest(self, digest: str) -> bool:
+        return (self._manifests / digest).is_file()
+
+    def missing_contents(self, manifest: Manifest) -> list[str]:
+        """The digests of the manifest's files that are not stored, or not whole."""
+        sizes = {file.digest: file.size for file in manifest.files.values()}
+        return [digest for digest, size in sizes.items() if not self._has_content(digest, size)]
 
     def copy_from(self, other: "SnapshotStore", digest: str) -> None:
         """Copy a snapshot from another store, unless this one has it already."""
-        if (self._manifests / digest).exists():
+        if self.has_manifest(digest):
             return
         manifest = other.manifest(digest)
         for file in manifest.files.values():
-            self._save_content(file.digest, Path(other.content_path(file.digest)).read_bytes())
+            self.save_content(file.digest, Path(other.content_path(file.digest)).read_bytes())
         files.write_atomically(self._manifests / digest, manifest.encode())
 
     def manifest(self, digest: str) -> Manifest:
@@ -109,11 +123,16 @@ class SnapshotStore:
             contents=[p for p in self._contents.glob("*") if p.name not in needed_contents],
         )
 
-    def _save_content(self, digest: str, data: bytes) -> None:
-        path = self._contents / digest
-        # A power cut can leave a truncated file behind, so its size is checked as well.
-        if not path.exists() or path.stat().st_size != len(data):
-            files.write_atomically(path, data)
+    def save_content(self, digest: str, data: bytes) -> None:
+        if not self._has_content(digest, len(data)):
+            files.write_atomically(self._contents / digest, data)
+
+    def _has_content(self, digest: str, size: int) -> bool:
+        """A power cut can leave a truncated file behind, so its size is checked as well."""
+        try:
+            return os.stat(self.content_path(digest)).st_size == size
+        except FileNotFoundError:
+            return False
 
 
 class Snapshot(NamedTuple):

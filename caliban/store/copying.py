@@ -22,7 +22,7 @@ from sqlalchemy.exc import DBAPIError
 
 from caliban.config.documents.text import read_file
 from caliban.errors import UsageError
-from caliban.store import engines, legacy, postgres, queries, schema, tables
+from caliban.store import engines, launch_hosts, legacy, postgres, queries, schema, tables
 from caliban.store.legacy import Row
 from caliban.store.records import Selection
 from caliban.store.reuse import digest, insert_missing
@@ -115,6 +115,7 @@ class _Copier:
             for row in self._source.rows(table):
                 if row["job_id"] in new_jobs:
                     self._target.execute(insert(table), self._for_target(table, row))
+        self._copy_launch_hosts()
         for table in (tables.saved_rankings, tables.xgroup_notes):
             self._copy_rows_about_groups(table)
         return CopyResult(
@@ -144,6 +145,13 @@ class _Copier:
             existing = select(table).filter_by(xgroup_id=row["xgroup_id"])
             if not self._target.execute(existing).first():
                 self._target.execute(insert(table), row)
+
+    def _copy_launch_hosts(self) -> None:
+        """Their jobs get new ids here, so they count as imported from their hosts."""
+        for source_row in self._source.rows(tables.launch_hosts):
+            row = self._for_target(tables.launch_hosts, source_row)
+            if row["launch_id"] and not launch_hosts.get(self._target, row["launch_id"]):
+                self._target.execute(insert(tables.launch_hosts), row | {"sweep": None})
 
     def _copy_launches(self) -> list[Row]:
         """Copy the finished launches. Returns those that the target did not have."""

@@ -19,6 +19,12 @@ from caliban.store.tables import (
     xgroups,
 )
 
+# The hosts of one sweep have a launch each, and share the experiments of the first.
+_IS_SPEC_UNUSED = [
+    ~exists().where(table.c.container_spec_id == container_specs.c.id)
+    for table in (experiments, launches)
+]
+
 
 def delete_jobs(connection: Connection, ids: Sequence[int]) -> None:
     """Delete those of the jobs that have ended, with their events and metrics."""
@@ -83,13 +89,12 @@ def _delete_unused_rows(connection: Connection, xgroup_id: int) -> None:
 def unused_container_specs(connection: Connection, user: str) -> dict[int, dict[str, Any]]:
     query = select(container_specs.c.id, container_specs.c.spec).where(
         container_specs.c.user == user,
-        ~exists().where(experiments.c.container_spec_id == container_specs.c.id),
+        *_IS_SPEC_UNUSED,
     )
     return {row.id: row.spec for row in connection.execute(query)}
 
 
 def delete_container_specs(connection: Connection, ids: Sequence[int]) -> None:
     """Delete these container specs, except any that a new launch has started to use."""
-    unused = ~exists().where(experiments.c.container_spec_id == container_specs.c.id)
     for spec_id in ids:
-        connection.execute(delete(container_specs).where(container_specs.c.id == spec_id, unused))
+        connection.execute(delete(container_specs).filter_by(id=spec_id).where(*_IS_SPEC_UNUSED))

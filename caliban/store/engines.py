@@ -55,7 +55,7 @@ def open_engine(url: str | None = None, echo: bool = False) -> Engine:
         engine = sqlite.memory_engine(echo)
         schema.upgrade(engine)
         return engine
-    return _open_file(database, echo)
+    return open_file(database, echo)
 
 
 def _open_server(url: URL, echo: bool) -> Engine:
@@ -67,7 +67,7 @@ def _open_server(url: URL, echo: bool) -> Engine:
     return engine
 
 
-def _open_file(database: Path, echo: bool) -> Engine:
+def open_file(database: Path, echo: bool = False) -> Engine:
     if database.parent == home.path():
         home.create()
     with translating_errors(str(database)):

@@ -41,6 +41,11 @@ class History:
         return history
 
     @classmethod
+    def at(cls, file: Path) -> "History":
+        """Open or create the history in this file, whichever one the environment names."""
+        return cls(engines.open_file(file))
+
+    @classmethod
     def empty(cls) -> "History":
         """An empty history in memory, for a dry run that must not create the real one."""
         return cls(engines.open_engine("sqlite://"))

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, insert, select, update
 from caliban.config.launch import LaunchConfig
 from caliban.errors import CalibanError
 from caliban.states import JobStatus
-from caliban.store import queries
+from caliban.store import queries, reserved_ids
 from caliban.store.records import LaunchRecord
 from caliban.store.reuse import digest, insert_missing
 from caliban.store.tables import container_specs, experiments, job_specs, jobs, launches, xgroups
@@ -34,6 +34,21 @@ class NewLaunch(NamedTuple):
     container_spec: dict[str, Any]
     image: str | None
     planned: int = 0  # How many more jobs its search will choose later.
+
+    @classmethod
+    def like(cls, launch: LaunchRecord) -> "NewLaunch":
+        return cls(
+            token=launch.token,
+            xgroup=launch.xgroup,
+            user=launch.user,
+            host=launch.host,
+            home=launch.home,
+            platform=launch.platform,
+            parallel=launch.parallel,
+            options=launch.options,
+            container_spec=launch.container_spec,
+            image=launch.container_spec["environment"].get("image"),
+        )
 
 
 class NewJob(NamedTuple):
@@ -61,21 +76,26 @@ def record_planned(connection: Connection, launch: LaunchRecord, new_jobs: list[
     )
     if not connection.execute(take_from_plan).rowcount:
         return
-    same_launch = NewLaunch(
-        token=launch.token,
-        xgroup=launch.xgroup,
-        user=launch.user,
-        host=launch.host,
-        home=launch.home,
-        platform=launch.platform,
-        parallel=launch.parallel,
-        options=launch.options,
-        container_spec=launch.container_spec,
-        image=launch.container_spec["environment"].get("image"),
-    )
-    recorder = _Recorder(connection, same_launch, launch.id)
+    recorder = _Recorder(connection, NewLaunch.like(launch), launch.id)
     for batch in _batches(iter(new_jobs)):
-        recorder.add(batch)
+        recorder.add(batch, reserved_ids.take_for_trial(connection, launch.id, len(batch)))
+
+
+def insert_launch(connection: Connection, launch: NewLaunch) -> int:
+    """Write a launch that has no jobs yet, and return its id."""
+    return _Recorder(connection, launch).launch_id
+
+
+def insert_specs(
+    connection: Connection, launch: LaunchRecord, new_jobs: Iterable[NewJob]
+) -> list[dict[str, Any]]:
+    """Write the rows that these jobs refer to. Returns the columns with which each does so."""
+    recorder = _Recorder(connection, NewLaunch.like(launch), launch.id)
+    return [
+        {**recorder.shared_columns, "experiment_id": experiment_id, "job_spec_id": spec_id}
+        for batch in _batches(iter(new_jobs))
+        for experiment_id, spec_id in zip(*recorder.insert_specs(batch), strict=True)
+    ]
 
 
 def _batches(new_jobs: Iterator[NewJob]) -> Iterator[list[NewJob]]:
@@ -116,20 +136,34 @@ class _Recorder:
         row = {"user": user, "spec": spec, "created": self._now, "digest": digest(user, spec)}
         return insert_missing(self._connection, container_specs, [row])[0]
 
-    def add(self, batch: list[NewJob]) -> None:
-        connection, launch = self._connection, self._launch
+    @property
+    def shared_columns(self) -> dict[str, Any]:
+        """Those that are the same for all of the launch's jobs."""
+        return {
+            "xgroup_id": self._parents["xgroup_id"],
+            "launch_id": self.launch_id,
+            "user": self._launch.user,
+            "container": self._launch.image,
+        }
+
+    def insert_specs(self, batch: list[NewJob]) -> tuple[list[int], list[int]]:
+        """Returns the ids of the jobs' experiments, and those of their job specs."""
+        connection = self._connection
         experiment_ids = insert_missing(
             connection, experiments, [self._experiment(job.point) for job in batch]
         )
         spec_ids = insert_missing(
             connection, job_specs, list(map(self._job_spec, batch, experiment_ids))
         )
+        return experiment_ids, spec_ids
+
+    def add(self, batch: list[NewJob], ids: list[int] | None = None) -> None:
+        """Without `ids`, the database chooses them."""
+        connection, launch = self._connection, self._launch
+        experiment_ids, spec_ids = self.insert_specs(batch)
         attempts = self._supersede([job.retry_of for job in batch if job.retry_of])
         statement = insert(jobs).values(
-            xgroup_id=self._parents["xgroup_id"],
-            launch_id=self.launch_id,
-            user=launch.user,
-            container=launch.image,
+            **self.shared_columns,
             details={},
             retries_left=LaunchConfig.parse(launch.options).retries,
             status=JobStatus.QUEUED,
@@ -144,6 +178,8 @@ class _Recorder:
             }
             for job, experiment_id, spec_id in zip(batch, experiment_ids, spec_ids, strict=True)
         ]
+        for row, job_id in zip(rows, ids or (), strict=False):
+            row["id"] = job_id
         connection.execute(statement, rows)
 
     def _experiment(self, point: Point) -> dict[str, Any]:

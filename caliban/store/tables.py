@@ -221,6 +221,37 @@ launch_queues = Table(
     _required("state", String),
 )
 
+# The host that runs each launch made with `--host`. See `caliban.store.launch_hosts`.
+launch_hosts = Table(
+    "launch_hosts",
+    metadata,
+    Column("launch_id", Integer, ForeignKey(launches.c.id, ondelete="CASCADE"), primary_key=True),
+    _required("destination", String),
+    _required("history", String),
+    Column("sweep", String),
+    Column("search_stop_grace", Double),
+    _required("is_forgotten", Boolean),
+)
+
+# The job ids that are set aside for such a launch. See `caliban.store.reserved_ids`.
+id_blocks = Table(
+    "id_blocks",
+    metadata,
+    Column("launch_id", Integer, ForeignKey(launches.c.id, ondelete="CASCADE"), primary_key=True),
+    _required("first", Integer),
+    _required("stride", Integer),
+    _required("attempts", Integer),
+    _required("next_trial", Integer),
+)
+
+# On a host, the jobs that it has given up. See `caliban.store.mirrored_jobs`.
+released_jobs = Table(
+    "released_jobs",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    _required("moves", Integer),
+)
+
 # These two hold the metrics that version 0001 of the schema stored. Nothing is added to them. A
 # job's rows are removed once it has been read again; see `caliban.store.old_metrics`.
 readings = Table(

@@ -13,13 +13,14 @@ from sqlalchemy import Connection, bindparam, case, func, insert, literal, selec
 from caliban.states import (
     DEFAULT_GRACE,
     FINAL,
-    IN_FLIGHT,
+    NEVER_STARTED_MESSAGE,
     STOPPED_MESSAGE,
+    UNFINISHED,
     JobStatus,
     Reason,
     may_become,
 )
-from caliban.store import labels, queries
+from caliban.store import labels, launch_hosts, queries, reserved_ids
 from caliban.store.records import LiveJob, Selection
 from caliban.store.tables import events, job_inputs, job_usage, jobs, launches
 
@@ -139,6 +140,7 @@ def _queue_retry(connection: Connection, job: LiveJob, now: datetime) -> None:
     connection.execute(
         insert(jobs).values(
             **{name: failed[name] for name in inherited},
+            **reserved_ids.for_retry(connection, job.launch_id, job.id),
             details={},
             attempt=job.attempt + 1,
             retry_of=job.id,
@@ -183,11 +185,19 @@ def stop_refused(connection: Connection, launch_id: int, refusal: str) -> None:
 def _stop_queued(
     connection: Connection, selection: Selection, message: str, **columns: Any
 ) -> None:
-    """Stop the queued jobs, and keep a search from adding more. `columns` are set on the jobs."""
+    """Stop the queued jobs, and keep a search from adding more. `columns` are set on the jobs.
+
+    Those of a host are passed over, since only the host knows whether they are still queued.
+    """
     searching = (launches.c.planned > 0, *queries.launch_conditions(selection))
-    connection.execute(update(launches).where(*searching).values(planned=0))
+    connection.execute(
+        update(launches).where(*searching, ~launch_hosts.launch_is_hosted()).values(planned=0)
+    )
     now = datetime.now()
-    queued = queries.conditions(selection.having([JobStatus.QUEUED]))
+    queued = (
+        *queries.conditions(selection.having([JobStatus.QUEUED])),
+        ~launch_hosts.job_is_hosted(),
+    )
     stopped = select(jobs.c.id, literal(JobStatus.STOPPED.value), literal(now, events.c.at.type))
     connection.execute(
         insert(events).from_select(["job_id", "status", "at"], stopped.where(*queued))
@@ -202,11 +212,12 @@ def request_stop(connection: Connection, selection: Selection, grace: float | No
     `grace` is the seconds from SIGTERM to SIGKILL. If it is None, each job has that of its launch.
     A second request can shorten the grace of the first, but cannot lengthen it.
     """
-    _stop_queued(connection, selection, "Stopped before it started.")
+    _stop_queued(connection, selection, NEVER_STARTED_MESSAGE)
     launch_grace = select(launches.c.options["grace"].as_float()).where(
         launches.c.id == jobs.c.launch_id
     )
     requested = func.coalesce(grace, launch_grace.scalar_subquery(), DEFAULT_GRACE)
     shorter = case((jobs.c.stop_grace < requested, jobs.c.stop_grace), else_=requested)
-    in_flight = queries.conditions(selection.having(IN_FLIGHT))
-    connection.execute(update(jobs).where(*in_flight).values(stop_grace=shorter))
+    unfinished = queries.conditions(selection.having(UNFINISHED))
+    connection.execute(update(jobs).where(*unfinished).values(stop_grace=shorter))
+    launch_hosts.request_search_stop(connection, selection, grace)

@@ -18,7 +18,7 @@ from caliban.metrics.explanation import Explanation
 from caliban.metrics.notices import Notice, NoticeKind
 from caliban.metrics.settings import ReadingSettings
 from caliban.metrics.version import VERSION
-from caliban.store import metrics, old_metrics, queries
+from caliban.store import launch_hosts, metrics, old_metrics, queries
 from caliban.store.history import History
 from caliban.store.metrics import Advance, Outcome, StoredReading
 from caliban.store.old_metrics import OldReading
@@ -57,9 +57,19 @@ def refresh(
     with launches.history.read() as connection:
         choose = metrics.unread if settings == _NOTHING_NEW else queries.job_ids
         ids = choose(connection, selection)
-    refresher = _Refresher(launches, settings, time.monotonic() + seconds, ask)
+        hosted = launch_hosts.hosted_job_ids(connection, ids)
+    deadline = time.monotonic() + seconds
+    refresher = _Refresher(launches, settings, deadline, ask)
+    if hosted:
+        ids = sorted(set(ids).difference(hosted))
     for start in range(0, len(ids), _JOBS_AT_ONCE):
         refresher.read(ids[start : start + _JOBS_AT_ONCE])
+    if hosted and ask:
+        from caliban.hosts import readings
+
+        unread = readings.refresh(launches.history, hosted, settings, deadline)
+        refresher.shortfall.behind.update(unread.behind)
+        refresher.shortfall.problems.update(unread.problems)
     return refresher.shortfall
 
 

@@ -17,8 +17,9 @@ from caliban.runtime.paths import JobPaths
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import Snapshot
 from caliban.states import DEFAULT_GRACE
-from caliban.store import queries
+from caliban.store import launch_hosts, queries
 from caliban.store.history import History
+from caliban.store.launch_hosts import HostedLaunch
 from caliban.store.records import JobRecord, LaunchRecord, LiveJob
 from caliban.sync import layout
 from caliban.sync.lease import SupervisorLease
@@ -45,7 +46,6 @@ class Launch:
         self.id = record.id if record else 0
         self.xgroup = record.xgroup if record else ""
         self.token = record.token if record else history.token
-        self.host = record.host if record else home.host()
         self.config = LaunchConfig.parse(record.options if record else {})
         self.code = CodeSpec.parse(record.container_spec if record else {})
         # In a shared history, other people's launches keep their files in their own homes.
@@ -54,13 +54,33 @@ class Launch:
         self.lease = SupervisorLease(history.token, self.token)
 
     @cached_property
+    def hosted(self) -> HostedLaunch | None:
+        """For a launch that was made with `--host`, where it runs."""
+        if not self.config.hosts:
+            return None
+        with self._history.read() as connection:
+            return launch_hosts.get(connection, self.id)
+
+    @property
+    def host(self) -> str:
+        """The machine that its supervisor runs on."""
+        if self.hosted:
+            return self.hosted.destination
+        return self.record.host if self.record else home.host()
+
+    @cached_property
     def backend(self) -> Backend:
         """Raises CalibanError if the platform's plug-in is missing or broken."""
         backend_class = registry.load(self.platform)
         defaults = {option.name: option.fallback for option in backend_class.options}
         project = Path(self.code.project) if self.record else None
         options = defaults | self.config.to_mapping()
-        return backend_class(Context(options, self._environ, project=project))
+        context = Context(options, self._environ, project=project)
+        if self.hosted:
+            from caliban.hosts.backend import HostBackend
+
+            return HostBackend(context, self.hosted)
+        return backend_class(context)
 
     @cached_property
     def snapshot(self) -> Snapshot | None:
@@ -82,8 +102,8 @@ class Launch:
 
     @property
     def is_from_here(self) -> bool:
-        """Whether it was launched on this host, from this home."""
-        return self.host == home.host() and self.is_from_this_home
+        """Whether it was launched on this host, from this home, to be supervised here."""
+        return not self.hosted and self.host == home.host() and self.is_from_this_home
 
     @cached_property
     def has_files_here(self) -> bool:

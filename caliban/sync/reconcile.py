@@ -9,9 +9,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from caliban.config import home
 from caliban.errors import CalibanError, HistoryError
-from caliban.states import IN_FLIGHT, JobStatus
-from caliban.store import queries, transitions
+from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus
+from caliban.store import launch_hosts, queries, transitions
 from caliban.store.records import LiveJob, Selection
 from caliban.sync import observations
 from caliban.sync.launches import Launch, Launches
@@ -31,6 +32,9 @@ class SyncReport:
     other_hosts: set[str] = field(default_factory=set)  # These have jobs that only they can check.
     poll_interval: float = 0  # The least seconds to wait before asking the platforms again.
     paused: list[Launch] = field(default_factory=list)  # These have a queue and no supervisor.
+    # Those among them whose queued jobs have not reached the host that is to run them.
+    not_handed_over: list[Launch] = field(default_factory=list)
+    asked_hosts: bool = False  # Whether any of the jobs were launched with `--host`.
     supervised: set[Launch] = field(default_factory=set)  # These have a supervisor on this host.
     # No platform was asked, because storing the answers would have meant waiting for a long write.
     skipped_for_long_write: bool = False
@@ -50,7 +54,8 @@ def reconcile(
         with launches.history.read() as connection:
             in_flight = queries.in_flight(connection, selection)
         for job in in_flight:
-            jobs_by_launch[launches.of(job)].append(job)
+            if not launches.of(job).hosted:
+                jobs_by_launch[launches.of(job)].append(job)
     for launch, jobs in jobs_by_launch.items():
         try:
             _reconcile_launch(launches, launch, jobs, report, trust_supervisors)
@@ -60,6 +65,8 @@ def reconcile(
             report.stale.update(job.id for job in jobs)
             problem = str(error) if isinstance(error, CalibanError) else repr(error)
             report.unreachable[launch.platform] = problem
+    if ask:
+        _look_at_hosts(launches, selection, report, trust_supervisors)
     _store_metrics_of_ended_jobs(launches, report)
     _find_paused(launches, selection, report)
     remove_finished_leases(launches)
@@ -133,6 +140,38 @@ def _reconcile_launch(
             observations.poll(launch, to_stop)
     report.poll_interval = max(report.poll_interval, launch.backend.pace)
     report.checked.update(dict.fromkeys((job.id for job in jobs), datetime.now()))
+
+
+def _look_at_hosts(
+    launches: Launches, selection: Selection, report: SyncReport, trust_supervisors: bool
+) -> None:
+    """A host's queued jobs are asked about too, since it starts them by itself."""
+    with launches.history.read() as connection:
+        if not launch_hosts.any_exist(connection):
+            return
+        records = queries.unfinished_launches(connection, selection)
+        hosted = {record.id: launches.from_record(record) for record in records}
+        own = {each.launch_id: each for each in launch_hosts.of_user(connection, home.user())}
+        others = [launch for launch in hosted.values() if launch.hosted and launch.id not in own]
+        of_others = Selection(launches=[launch.id for launch in others], statuses=UNFINISHED)
+        report.stale.update(queries.job_ids(connection, of_others))
+    report.other_hosts.update(launch.host for launch in others)
+    to_ask = [(record, own[record.id]) for record in records if record.id in own]
+    if not to_ask:
+        return
+    from caliban.hosts import mirror
+
+    # A lease that is held here means that another command is handing the launch over.
+    being_handed_over = {record.id for record, _ in to_ask if hosted[record.id].lease.is_held()}
+    findings = mirror.look(launches.history, to_ask, trust_supervisors)
+    report.asked_hosts = True
+    report.checked.update(dict.fromkeys(findings.checked, datetime.now()))
+    report.stale.update(findings.stale)
+    report.unreachable.update(findings.problems)
+    report.poll_interval = max(report.poll_interval, findings.poll_interval)
+    waiting = [id_ for id_ in findings.not_handed_over if id_ not in being_handed_over]
+    report.not_handed_over += [hosted[id_] for id_ in waiting]
+    report.paused += [hosted[id_] for id_ in sorted({*waiting, *findings.paused})]
 
 
 def _store_metrics_of_ended_jobs(launches: Launches, report: SyncReport) -> None:

@@ -4,7 +4,7 @@ from functools import partial
 
 from caliban.cli.args.command import Command
 from caliban.client import options as client_options
-from caliban.config import launch_options, options, ranking_options
+from caliban.config import hosts, launch_options, options, ranking_options
 from caliban.config.flags import SHORTENABLE_RUN_FLAGS
 from caliban.config.launch_options import DETACH, STOP_ON_EXIT
 from caliban.config.options import Option
@@ -86,7 +86,7 @@ _READING_METRICS = (
 )
 
 _MOST_USED_TO_RUN = (
-    "sweep experiment_config xgroup parallel platform gpus timeout retries minimize maximize "
+    "sweep experiment_config xgroup parallel host platform gpus timeout retries minimize maximize "
     "detach dry_run"
 )
 _SHORTENABLE_IMAGE_FLAGS = "nogpu cloud_key extras no_cache"
@@ -123,6 +123,7 @@ _COMMANDS = (
             "caliban run train.py -- --epochs 5",
             "caliban run -g tune --sweep lr=1e-3,1e-2 --sweep seed=1,2 --parallel 2 train.py",
             "caliban run --sweep 'lr=loguniform(1e-5,1e-2)' --trials 20 train.py",
+            "caliban run --host gpu1 --sweep lr=1e-3,1e-2 --parallel auto train.py",
             "caliban run --platform slurm --gpus 1 --experiment_config sweep.yaml train.py",
         ),
     ),
@@ -428,10 +429,41 @@ _COMMANDS = (
         name="import",
         summary="Copy in a history of Google's Caliban, or another of ours.",
         operands="[URL|FILE]",
-        options=(DRY_RUN, JSON),
+        options=(
+            Option(
+                "host",
+                "Learn of the launches that you made on this host from other machines.",
+                parse=hosts.destination,
+                metavar="[USER@]HOST",
+            ),
+            DRY_RUN,
+            JSON,
+        ),
         module="import_history",
     ),
-    Command(name="doctor", summary="Check the set-up.", options=(JSON,)),
+    Command(
+        name="hosts",
+        summary="Show the machines that --host has named: their GPUs, and your jobs there.",
+        options=(
+            Option(
+                "forget",
+                "Stop asking this host, which is gone for good. Its unfinished jobs are lost.",
+                parse=hosts.destination,
+                metavar="HOST",
+            ),
+            YES,
+            JSON,
+        ),
+    ),
+    Command(
+        name="doctor",
+        summary="Check the set-up.",
+        options=(
+            hosts.HOST._replace(help="Check these hosts, and not this machine.", section=""),
+            JSON,
+        ),
+        load_options=client_options.of_doctor,
+    ),
 )
 COMMANDS = {command.name: command for command in _COMMANDS}
 

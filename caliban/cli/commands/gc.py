@@ -22,6 +22,8 @@ def main(client: Client, invocation: Invocation) -> int:
         removed.append(f"{snapshots} of code, {phrases.size(garbage.size)}")
     if garbage.images:
         removed.append(phrases.plural(garbage.images, "image"))
+    if garbage.environments:
+        removed.append(f"{phrases.plural(garbage.environments, 'environment')} from hosts")
     if garbage.cleared_jobs:
         removed.append(f"{phrases.plural(garbage.cleared_jobs, 'finished job')} from clusters")
     if flags.json:
@@ -30,6 +32,7 @@ def main(client: Client, invocation: Invocation) -> int:
                 "snapshots": garbage.snapshots,
                 "bytes": garbage.size,
                 "images": garbage.images,
+                "environments": garbage.environments,
                 "cleared": garbage.cleared_jobs,
             }
         )

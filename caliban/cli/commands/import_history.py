@@ -7,10 +7,12 @@ from caliban.cli.output import terminal
 from caliban.cli.output.json_output import print_object
 from caliban.client import Client
 from caliban.config.typed import Config
+from caliban.errors import UsageError
 from caliban.text import phrases
 
 
 class Flags(Config):
+    host: str | None
     dry_run: bool
     json: bool
 
@@ -20,7 +22,12 @@ def main(client: Client, invocation: Invocation) -> int:
     location = invocation.operands[0] if invocation.operands else None
     if location and "://" not in location:
         location = str(Path(location).expanduser().absolute())
-    copied = client.admin.import_history(location, flags.dry_run)
+    if flags.host and location:
+        raise UsageError("Give a history or --host, not both.")
+    if flags.host:
+        copied = client.hosts.import_launches(flags.host, flags.dry_run)
+    else:
+        copied = client.admin.import_history(location, flags.dry_run)
     if flags.json:
         print_object(
             {

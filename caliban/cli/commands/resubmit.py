@@ -46,7 +46,7 @@ def main(client: Client, invocation: Invocation) -> int:
         code = "the recorded code" if flags.same_code else "today's code"
         question = f"Run {phrases.plural(count, 'job')} again with {code}?"
         job_output.confirm(client, resubmission.jobs, count, question, flags.json)
-    is_remote = not any(plan.runs_on_this_host for plan in plans)
+    is_remote = not any(plan.runs_on_this_host or plan.hosts for plan in plans)
     mode = FollowMode(
         json=flags.json,
         detach=flags.detach,

@@ -21,6 +21,8 @@ def announce(plan: LaunchPlan, result: "StartResult") -> None:
         terminal.notice(f"Nothing to run.{_skipped(plan, 0)}")
         return
     terminal.notice(f"Running {_headline(plan, result.launch.xgroup, result.job_count)}")
+    for share in result.shares:
+        terminal.notice(share)
     _print_files_line(plan, max_paths=4)
     if result.package_changes:
         changes = phrases.listed(result.package_changes, 20)
@@ -50,9 +52,9 @@ def print_dry_run(client: Client, plans: Sequence[LaunchPlan], as_json: bool) ->
 
 def _headline(plan: LaunchPlan, xgroup: str, job_count: int) -> str:
     parts = [f"{phrases.plural(job_count, 'job')} in group {printable(xgroup)}"]
-    if plan.parallel and plan.parallel < job_count:
+    if plan.parallel and plan.parallel < job_count and len(plan.hosts) <= 1:
         parts.append(f"{plan.parallel} at a time")
-    elif job_count > 1:
+    elif job_count > 1 and not plan.hosts:
         parts.append("all at once")
     parts.append(plan.location)
     return f"{', '.join(parts)}.{_skipped(plan, job_count)}"

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 from caliban._os import locks
-from caliban.config import home
 from caliban.config.options import Options
 from caliban.errors import CalibanError, UsageError
 from caliban.image.engine import EngineError
@@ -200,11 +199,8 @@ class LocalBackend(ShimBackend):
         if gpus_per_worker == 0:
             return []
         if self._gpu_slots is None:
-            self._gpu_slots = gpus.Slots(
-                folder=home.path() / "gpus" / home.host(),
-                pool=self._gpu_pool,
-                busy_share=self.config.gpu_busy_share,
-                environ=self.context.environ,
+            self._gpu_slots = gpus.Slots.of_this_host(
+                self._gpu_pool, self.config.gpu_busy_share, self.context.environ
             )
         return self._gpu_slots.claim(job.name, job.folder, gpus_per_worker, self._workers)
 

@@ -17,9 +17,11 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from caliban._os import files, locks
+from caliban.config import home
 from caliban.errors import CalibanError
 from caliban.platform.api import Busy, Reason
 from caliban.runtime import nvidia, orphans, processes
@@ -38,6 +40,7 @@ class Pool(NamedTuple):
     # From the name that claims use for each GPU, to the name that CUDA knows it by.
     devices: dict[str, str]
     problem: str | None = None  # Why nvidia-smi could not be asked.
+    names: Mapping[str, str] = MappingProxyType({})  # Each GPU's model, where that is known.
 
 
 def find_pool(environ: Mapping[str, str]) -> Pool:
@@ -49,8 +52,9 @@ def find_pool(environ: Mapping[str, str]) -> Pool:
         gpus, problem = nvidia.gpus(environ), None
     except CalibanError as error:
         gpus, problem = [], str(error)
+    names = {gpu.number: gpu.name for gpu in gpus}
     if visible is None:
-        return Pool({gpu.number: gpu.number for gpu in gpus}, problem)
+        return Pool({gpu.number: gpu.number for gpu in gpus}, problem, names)
     devices = {}
     for device in map(str.strip, visible.split(",")):
         if device.startswith("-"):  # CUDA stops reading here.
@@ -60,7 +64,7 @@ def find_pool(environ: Mapping[str, str]) -> Pool:
             # sweeps which name it differently still see each other's.
             numbers = [gpu.number for gpu in gpus if gpu.uuid.startswith(device)]
             devices[numbers[0] if numbers else device] = device
-    return Pool(devices, problem)
+    return Pool(devices, problem, names)
 
 
 def shares_that_fit(share: float, room: float = 1) -> int:
@@ -94,6 +98,20 @@ class Slots:
         self._was_asked_recently = False
         self._used_by_other_programs: set[str] = set()
         self._next_query_at = 0.0
+
+    @classmethod
+    def of_this_host(cls, pool: Pool, busy_share: float, environ: Mapping[str, str]) -> "Slots":
+        return cls(home.path() / "gpus" / home.host(), pool, busy_share, environ)
+
+    def free_devices(self) -> list[str]:
+        """The GPUs that neither a job of ours nor another program is using. Raises Busy."""
+        if not self._pool.devices:
+            return []
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with locks.holding(self._folder / _FOLDER_LOCK):
+            claims = self._read_claims(excluding="")
+        busy = self._find_used_by_other_programs(claims)
+        return [device for device in self._free_slots(claims, 1, 1) if device not in busy]
 
     def claim(self, name: str, job_folder: Path, gpus: float, workers: int = 1) -> list[str]:
         """Claim `gpus` for each worker of a job, and return the names that CUDA knows them by.

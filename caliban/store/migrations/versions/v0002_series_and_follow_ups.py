@@ -15,6 +15,7 @@ def upgrade() -> None:
     _create_metric_tables()
     _create_label_tables()
     _create_follow_up_tables()
+    _create_host_tables()
 
 
 def _create_metric_tables() -> None:
@@ -100,6 +101,39 @@ def _create_follow_up_tables() -> None:
         sa.PrimaryKeyConstraint("launch_id", name="pk_launch_queues"),
     )
     op.create_index("ix_launch_queues_queue", "launch_queues", ["queue"])
+
+
+def _create_host_tables() -> None:
+    op.create_table(
+        "launch_hosts",
+        _launch_id("launch_hosts"),
+        sa.Column("destination", sa.String, nullable=False),
+        sa.Column("history", sa.String, nullable=False),
+        sa.Column("sweep", sa.String),
+        sa.Column("search_stop_grace", sa.Double),
+        sa.Column("is_forgotten", sa.Boolean, nullable=False),
+        sa.PrimaryKeyConstraint("launch_id", name="pk_launch_hosts"),
+    )
+    op.create_table(
+        "id_blocks",
+        _launch_id("id_blocks"),
+        sa.Column("first", sa.Integer, nullable=False),
+        sa.Column("stride", sa.Integer, nullable=False),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("next_trial", sa.Integer, nullable=False),
+        sa.PrimaryKeyConstraint("launch_id", name="pk_id_blocks"),
+    )
+    op.create_table(
+        "released_jobs",
+        sa.Column("number", sa.Integer, nullable=False, autoincrement=False),
+        sa.Column("moves", sa.Integer, nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_released_jobs"),
+    )
+
+
+def _launch_id(table: str) -> sa.Column[int]:
+    key = sa.ForeignKey("launches.id", name=f"fk_{table}_launch_id", ondelete="CASCADE")
+    return sa.Column("launch_id", sa.Integer, key, nullable=False)
 
 
 def _job_id(table: str, name: str = "job_id", nullable: bool = False) -> sa.Column[int]:

@@ -1,0 +1,220 @@
+"""Turns a launch that a laptop has planned into one that this machine can run."""
+
+import os
+import posixpath
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from caliban.agent import environments, login, logout, project
+from caliban.agent.project import ProjectFolder, on_this_host
+from caliban.config.launch import LaunchConfig
+from caliban.errors import UsageError
+from caliban.hosts.protocol import LaunchOffer
+from caliban.image.entry import WORKDIR
+from caliban.launch import plan
+from caliban.platform.api import Backend, Context, Task
+from caliban.platform.local import container_options
+from caliban.platform.local.container_options import ContainerConfig, Mount
+from caliban.platform.local.options import LocalConfig
+from caliban.snapshot import fingerprints, managers
+from caliban.snapshot.code_spec import CodeSpec
+from caliban.snapshot.store import Snapshot, SnapshotStore
+from caliban.states import Platform
+from caliban.text import phrases
+
+Notify = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class LocalLaunch:
+    """A launch that is ready to be recorded here."""
+
+    backend: Backend
+    config: LaunchConfig
+    code: CodeSpec
+    parallel: int | None
+    fingerprints: dict[str, str]
+
+
+def work_dir(typed: str | None, laptop_home: str) -> str | None:
+    """The folder need not exist yet, so it is its parent that decides what the user meant."""
+    if typed is None or typed == laptop_home:
+        return typed and str(Path.home())
+    parent, name = os.path.split(typed)
+    return os.path.join(on_this_host(parent, laptop_home), name)
+
+
+def local_values(options: Mapping[str, Any], laptop_home: str) -> dict[str, Any]:
+    """The laptop's options, with their paths as this host sees them."""
+    config = LaunchConfig.parse(options)
+    values = {**options, "host": None, "work_dir": work_dir(config.code.work_dir, laptop_home)}
+    values["mount"] = [
+        [on_this_host(source, laptop_home), *rest]
+        for source, *rest in ContainerConfig.parse(options).mounts
+    ]
+    python = config.backend.python
+    if python and "/" in python:  # As for ssh itself, a relative path starts from the home.
+        values["python"] = os.path.join(Path.home(), on_this_host(python, laptop_home))
+    return values
+
+
+def jobs_environ(
+    config: LaunchConfig, secrets: Mapping[str, str], folder: Path, notify: Notify
+) -> dict[str, str]:
+    """The variables that the jobs start with. Raises UsageError if a `--setup` line fails."""
+    login.adopt()
+    at_login = login.environment()
+    if at_login is None:
+        notify("Your login scripts there did not finish, so jobs lack the variables that they set.")
+    environ = {**(at_login or login.without_session(os.environ)), **secrets}
+    # A cluster's backend runs the lines itself, where each job runs.
+    if config.backend.setup and config.platform.upper() == Platform.LOCAL:
+        return login.after_setup(config.backend.setup, environ, folder)
+    return environ
+
+
+def prepare(
+    offer: LaunchOffer, store: SnapshotStore, projects: Path, notify: Notify
+) -> LocalLaunch:
+    """Check the launch against this machine, and build its environment. Raises CalibanError."""
+    offered = CodeSpec.parse(offer.code)
+    assert offered.code
+    manifest = store.manifest(offered.code)
+    laptop_root = Snapshot(store.root, offered.code, Path(offered.project), offered.subfolder).root
+    folder = ProjectFolder.for_laptop_folder(projects, laptop_root)
+    values = local_values(offer.options, offer.laptop_home)
+    config = LaunchConfig.parse(values)
+    program = offered.program._replace(shared_args=offer.shared_args)
+    with folder.holding(manifest, store):
+        project_here = folder.root / offered.subfolder
+        environ = jobs_environ(config, offer.secrets, project_here, notify)
+        has_container = _has_container(values, environ)
+        data = _find_data(offer, values, laptop_root, notify)
+        if has_container and config.platform.upper() == Platform.LOCAL:
+            values["mount"] = [*_as_mounts(data.found, offered.subfolder), *values["mount"]]
+            links = {}
+        else:
+            links = data.found | _as_links(values.pop("mount"), offered.subfolder, notify)
+        digest = store.save_manifest(project.with_links(manifest, links))
+        snapshot = Snapshot(store.root, digest, project_here, offered.subfolder)
+
+        has_own_python = config.backend.python or config.backend.setup or has_container
+        if not has_own_python and not managers.find_call(project_here, program):
+            built = environments.find_or_build(snapshot, folder.environments, environ, notify)
+            values["python"] = built and str(built)
+        flags = [name for name in offer.flags if name in values]
+        backend, config = plan.open_backend(values, flags, project_here, notify, environ)
+        backend.render(Task(program, []))  # This refuses what the backend cannot run.
+        environment = backend.prepare(snapshot, program, offered.environment)
+
+    warning = logout.warning()
+    if warning:
+        notify(warning)
+    code = replace(
+        offered,
+        project=str(project_here),
+        code=digest,
+        work_dir=config.code.work_dir,
+        environment=environment,
+    )
+    return LocalLaunch(
+        backend=backend,
+        config=config,
+        code=code,
+        parallel=plan.parallel_limit(config, backend, offer.trial_size),
+        fingerprints=data.fingerprints,
+    )
+
+
+def _has_container(values: Mapping[str, Any], environ: Mapping[str, str]) -> bool:
+    """On a host, `--mount` alone does not ask for one."""
+    config = LaunchConfig.parse(values)
+    if config.platform.upper() == Platform.SLURM:
+        return bool(config.backend.runtime and values["container_image"])
+    if config.platform.upper() != Platform.LOCAL:
+        return True
+    local = LocalConfig.parse({**values, "mount": []})
+    runtime = container_options.choose_runtime(
+        local.container, local.resources, Context({}, environ)
+    )
+    return runtime != "host"
+
+
+@dataclass(frozen=True)
+class _Data:
+    found: dict[str, str]  # For each linked path that this host has too, where it has it.
+    fingerprints: dict[str, str]
+
+
+def _find_data(
+    offer: LaunchOffer,
+    values: Mapping[str, Any],
+    laptop_root: Path,
+    notify: Notify,
+) -> _Data:
+    """Look for the project's linked paths where the laptop has them, as on a shared disk."""
+    code, config = CodeSpec.parse(offer.code), LaunchConfig.parse(values)
+    if config.platform.upper() == Platform.KUBERNETES:  # Pods see none of this machine's files.
+        return _Data({}, {})
+    mounted = {
+        _path_in_code(target, code.subfolder): source for source, target, _ in values["mount"]
+    }
+    prefixes = tuple(f"{path}/" for path in mounted)
+    wanted = [path for path in offer.data_paths if not f"{path}/".startswith(prefixes)]
+    places = {path: on_this_host(str(laptop_root / path), offer.laptop_home) for path in wanted}
+    found = {path: place for path, place in places.items() if os.path.exists(place)}
+    lacking = [
+        posixpath.relpath(f"/{path}", f"/{code.subfolder}") for path in places.keys() - found
+    ]
+    if found:
+        notify(f"Linked from the project's folder there: {phrases.listed(sorted(found))}.")
+    if lacking:
+        lacking.sort(key=lambda path: (path.startswith("."), path.count("/"), path))
+        example = phrases.shell([f"/PATH/THERE:{lacking[0]}"])
+        notify(
+            f"It lacks {phrases.listed(lacking, 10)}, which jobs here would be linked to. If they "
+            f"need that, use --mount {example}, or --freeze to send it."
+        )
+    sources = found | mounted
+    prints = {}
+    for path in config.code.data:
+        in_code = posixpath.normpath(posixpath.join(code.subfolder, path))
+        place = sources.get(in_code) or on_this_host(str(laptop_root / in_code), offer.laptop_home)
+        prints[os.path.normpath(path)] = fingerprints.of_path(Path(place))
+    return _Data(found, prints)
+
+
+def _path_in_code(target: str, subfolder: str) -> str:
+    """A mount's target, from the top of the frozen code. It starts with `..` if it is outside."""
+    return posixpath.normpath(posixpath.join(subfolder, posixpath.relpath(target, WORKDIR)))
+
+
+def _as_mounts(found: Mapping[str, str], subfolder: str) -> list[Mount]:
+    """A mount's target starts from the project's folder, and not from the top of the code."""
+    paths = {posixpath.relpath(f"/{path}", f"/{subfolder}"): place for path, place in found.items()}
+    return [Mount(place, f"{WORKDIR}/{path}") for path, place in paths.items()]
+
+
+def _as_links(mounts: list[list[str]], subfolder: str, notify: Notify) -> dict[str, str]:
+    """With no container to mount them in, jobs get symbolic links. Raises UsageError."""
+    links = {}
+    for mount in (Mount(*fields) for fields in mounts):
+        if not mount.target.startswith(f"{WORKDIR}/"):
+            raise UsageError(
+                f"--mount: with no container, {mount.target} cannot be replaced. Name a path "
+                "within the project, as in /datasets/mnist:data."
+            )
+        if not os.path.exists(mount.source):
+            raise UsageError(f"--mount: {mount.source} does not exist there. Correct the path.")
+        path = _path_in_code(mount.target, subfolder)
+        if mount.access == "ro":
+            notify(
+                f"With no container, {path} is a link, and :ro cannot keep jobs from writing to it."
+            )
+        links[path] = mount.source
+    nested = [path for path in links if not links.keys().isdisjoint(map(str, Path(path).parents))]
+    if nested:
+        raise UsageError(f"--mount: with no container, {nested[0]} cannot lie in another mount.")
+    return links
