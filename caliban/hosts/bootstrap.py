@@ -3,14 +3,15 @@
 The host's own Python runs it, before Caliban is installed there, so it uses only the standard
 library. It reads one line of JSON, which says what the laptop wants:
 
-    {"release": NAME, "features": [NAME, ...], "install": BOOLEAN, "arguments": [TEXT, ...]}
+    {"release": NAME, "features": [NAME, ...], "install": SIZE, "arguments": [TEXT, ...]}
 
 It answers with `MARKER` and one line of JSON. All that came before the marker was printed by the
 user's login scripts.
 
-- Without `install`, the answer lists the features that are missing, and describes the machine. If
+- If `install` is 0, the answer lists the features that are missing, and describes the machine. If
   none is missing, the process then becomes the agent, with `arguments`.
-- With `install`, it first reads a gzipped tar of packages, and prints a dot for each file.
+- Otherwise it first reads that many bytes of packages, as a gzipped tar, and installs them. It
+  prints dots meanwhile, to show that it is alive.
 
 Each release of Caliban has its own virtual environment for each kind of machine, since several
 hosts may share one home folder.
@@ -35,7 +36,7 @@ def main() -> None:
     python = folder / "bin" / "python"
     try:
         if wanted["install"]:
-            _install(folder, wanted["features"])
+            _install(folder, wanted["features"], _receive(wanted["install"]))
     except OSError as error:
         sys.exit(f"Cannot install Caliban in {folder}: {error}")
     # The link to the interpreter breaks if the host's Python is removed.
@@ -75,7 +76,18 @@ def _describe_machine(folder: Path) -> dict[str, Any]:
     }
 
 
-def _install(folder: Path, features: list[str]) -> None:
+def _receive(size: int) -> bytes:
+    data = bytearray()
+    while len(data) < size:
+        piece = os.read(0, size - len(data))
+        if not piece:
+            raise OSError("the connection was cut")
+        data += piece
+        os.write(1, b".")
+    return bytes(data)
+
+
+def _install(folder: Path, features: list[str], packages: bytes) -> None:
     """Safe to repeat and to interrupt: a feature is marked only once all of its files are there."""
     import shutil
     import tempfile
@@ -84,7 +96,7 @@ def _install(folder: Path, features: list[str]) -> None:
     folder.parents[2].mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as staging, open(folder / "lock", "w") as lock:
-        names = _unpack(Path(staging))
+        names = _unpack(packages, Path(staging))
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "bin" / "python").exists():
             shutil.rmtree(folder / "bin", ignore_errors=True)
@@ -99,11 +111,12 @@ def _install(folder: Path, features: list[str]) -> None:
             (folder / f"has-{feature}").touch()
 
 
-def _unpack(staging: Path) -> list[str]:
+def _unpack(packages: bytes, staging: Path) -> list[str]:
+    import io
     import tarfile
 
     names = []
-    with tarfile.open(fileobj=sys.stdin.buffer, mode="r|gz") as archive:
+    with tarfile.open(fileobj=io.BytesIO(packages), mode="r|gz") as archive:
         for member in archive:
             content = archive.extractfile(member)
             assert content, "the laptop packs only files"
@@ -111,10 +124,7 @@ def _unpack(staging: Path) -> list[str]:
             (staging / member.name).write_bytes(content.read())
             names.append(member.name)
             os.write(1, b".")
-    # A tar that is cut between two files looks whole, but the laptop always packs this one last.
-    if names[-1:] != ["END"]:
-        raise OSError("the connection was cut")
-    return names[:-1]
+    return names
 
 
 if __name__ == "__main__":

@@ -111,7 +111,6 @@ def pack(features: Collection[Feature], machine: Machine) -> bytes:
         if Feature.CORE in features:
             for name, path in own_files():
                 archive.add(path, name)
-        archive.addfile(tarfile.TarInfo("END"))
     return packed.getvalue()
 
 

@@ -65,7 +65,7 @@ class Connection:
     def open(self) -> None:
         """Start connecting, without waiting, so that the first call is answered sooner."""
         with self._lock, suppress(CalibanError):  # The first call will report any problem.
-            self._agent = self._agent or self._start(install=False)
+            self._agent = self._agent or self._start()
 
     def call(self, request: Request[Reply], notify: Notify = lambda notice: None) -> Reply:
         """Send a request and wait for its reply. `notify` gets the agent's notices.
@@ -130,14 +130,14 @@ class Connection:
 
     def _send(self, frame: bytes, notify: Notify) -> ssh.RemoteCommand:
         """The frame does not wait for the greeting, which saves a round trip."""
-        self._agent = self._agent or self._start(install=False)
+        self._agent = self._agent or self._start()
         self._agent.send(frame)
         if self._has_greeted:
             return self._agent
         greeting = _read_greeting(self._agent)
         if greeting.missing:
             self._install(greeting, notify)
-            self._agent = self._start(install=False, is_first_start=True)
+            self._agent = self._start(is_first_start=True)
             self._agent.send(frame)
             if _read_greeting(self._agent).missing:
                 raise CalibanError("Caliban was installed there, and is gone again.")
@@ -152,23 +152,23 @@ class Connection:
         subject = "Caliban" if Feature.CORE in greeting.missing else "more of Caliban's libraries"
         notify(f"Installing {subject} in your home folder there. This is done once.")
         packages = bundle.pack(greeting.missing, machine)
-        self._agent = self._start(install=True)
-        self._agent.send(packages)
+        self._agent = self._start(packages=packages)
         _read_greeting(self._agent)
         self.close()
 
-    def _start(self, *, install: bool, is_first_start: bool = False) -> ssh.RemoteCommand:
+    def _start(self, *, packages: bytes = b"", is_first_start: bool = False) -> ssh.RemoteCommand:
         arguments = [self.remote.history]
         if is_first_start:
             arguments.append(wire.FIRST_START)
         wanted = {
             "release": release.name(),
             "features": sorted(self._features),
-            "install": install,
+            "install": len(packages),
             "arguments": arguments,
         }
         command = ssh.RemoteCommand(self.remote.destination, _START_PYTHON)
         command.send(f"{inspect.getsource(bootstrap)!a}\n{json.dumps(wanted)}\n".encode())
+        command.send(packages)
         self._has_greeted = False
         return command
 
