@@ -19,8 +19,10 @@ def of_run(*platforms: str) -> list[Option]:
 
     of_backends = launch_options.backend_options(platforms).values()
     offered = list(dict.fromkeys(name for entry in of_backends for name in entry.platforms))
+    common = launch_options.common_options()
     return [
-        *launch_options.common_options(),
+        # The commands that are for particular platforms are for Google's, which take no --host.
+        *(option for option in common if not (platforms and option.name == "host")),
         *(_described(entry, offered) for entry in of_backends),
     ]
 

@@ -121,6 +121,7 @@ class Planner:
         flags = dict(request.flags)
         if request.legacy_command:
             flags["platform"] = legacy_commands.platform(request.legacy_command, flags)
+            flags["host"] = ()  # A setting for this is meant for other platforms.
         values = launch_options.gather(request.project, flags, request.profile)
         _check_flags(flags, LaunchConfig.parse(values))
         if request.legacy_command:

@@ -58,6 +58,15 @@ CREATE TABLE experiments (
 );
 INSERT INTO "experiments" VALUES(1,1,1,'[]','{"exit": 0}','["--exit", "0"]','{}','2026-12-25 16:00:25.802958','94e9f13c7db098128b41804677b06809');
 INSERT INTO "experiments" VALUES(2,1,1,'[]','{"exit": 3}','["--exit", "3"]','{}','2026-12-25 16:00:25.802958','da35f0564ad4dc05e0c148be28b0b083');
+CREATE TABLE id_blocks (
+	launch_id INTEGER NOT NULL, 
+	first INTEGER NOT NULL, 
+	stride INTEGER NOT NULL, 
+	attempts INTEGER NOT NULL, 
+	next_trial INTEGER NOT NULL, 
+	CONSTRAINT pk_id_blocks PRIMARY KEY (launch_id), 
+	CONSTRAINT fk_id_blocks_launch_id FOREIGN KEY(launch_id) REFERENCES launches (id) ON DELETE CASCADE
+);
 CREATE TABLE identity (
 	token VARCHAR NOT NULL, 
 	CONSTRAINT pk_identity PRIMARY KEY (token)
@@ -148,6 +157,16 @@ CREATE TABLE jobs (
 INSERT INTO "jobs" VALUES(1,1,1,1,1,NULL,'researcher','{"ret_code": 0}','SUCCEEDED',0,1,1,0,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'2026-12-25 16:00:25.802958','2026-12-25 16:00:26.275948','2026-12-25 16:00:26.357540','2026-12-25 16:00:26.373052','2026-12-25 16:00:26.374899');
 INSERT INTO "jobs" VALUES(2,2,2,1,1,NULL,'researcher','{"ret_code": 3}','FAILED',1,1,1,0,NULL,NULL,3,NULL,'exit_code','Exited with code 3.',NULL,NULL,NULL,NULL,'2026-12-25 16:00:25.802958','2026-12-25 16:00:26.377092','2026-12-25 16:00:26.381769','2026-12-25 16:00:26.398031','2026-12-25 16:00:26.399755');
 INSERT INTO "jobs" VALUES(3,2,2,1,1,2,'researcher','{"ret_code": 3}','FAILED',0,2,0,0,2,NULL,3,NULL,'exit_code','Exited with code 3.',NULL,NULL,NULL,NULL,'2026-12-25 16:00:26.399994','2026-12-25 16:00:26.408500','2026-12-25 16:00:26.416665','2026-12-25 16:00:26.426346','2026-12-25 16:00:26.428294');
+CREATE TABLE launch_hosts (
+	launch_id INTEGER NOT NULL, 
+	destination VARCHAR NOT NULL, 
+	history VARCHAR NOT NULL, 
+	sweep VARCHAR, 
+	search_stop_grace DOUBLE, 
+	is_forgotten BOOLEAN NOT NULL, 
+	CONSTRAINT pk_launch_hosts PRIMARY KEY (launch_id), 
+	CONSTRAINT fk_launch_hosts_launch_id FOREIGN KEY(launch_id) REFERENCES launches (id) ON DELETE CASCADE
+);
 CREATE TABLE launch_queues (
 	launch_id INTEGER NOT NULL, 
 	queue INTEGER NOT NULL, 
@@ -223,6 +242,11 @@ CREATE TABLE readings (
 	is_complete BOOLEAN NOT NULL, 
 	CONSTRAINT pk_readings PRIMARY KEY (job_id), 
 	CONSTRAINT fk_readings_job_id FOREIGN KEY(job_id) REFERENCES jobs (id)
+);
+CREATE TABLE released_jobs (
+	number INTEGER NOT NULL, 
+	moves INTEGER NOT NULL, 
+	CONSTRAINT pk_released_jobs PRIMARY KEY (number)
 );
 CREATE TABLE saved_rankings (
 	xgroup_id INTEGER NOT NULL, 
