@@ -86,7 +86,7 @@ _READING_METRICS = (
 )
 
 _MOST_USED_TO_RUN = (
-    "sweep experiment_config xgroup parallel host platform gpus timeout retries minimize maximize "
+    "sweep experiment_config xgroup parallel platform gpus timeout retries minimize maximize "
     "detach dry_run"
 )
 _SHORTENABLE_IMAGE_FLAGS = "nogpu cloud_key extras no_cache"
