@@ -142,6 +142,7 @@ def _name_live_packages(
         phrases.path(Path(folder))
         for folder in report.path_files
         if os.path.relpath(folder, root) not in frozen
+        and not Path(__file__).is_relative_to(Path(folder, "caliban"))
         and not any(_is_in(folder, Path(source)) for source in report.editable.values())
     ]
     if live:

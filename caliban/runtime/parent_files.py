@@ -33,6 +33,12 @@ def enter(output_dir: Path) -> None:
     """Move the outputs so far to the working folder, or make an empty one. Safe to repeat."""
     job_folder = os.path.dirname(output_dir)
     working = f"{job_folder}/{_WORKING_FOLDER}"
+    with suppress(FileExistsError, FileNotFoundError):
+        os.symlink(_WORKING_FOLDER, output_dir)
+        # It is the first attempt, as it nearly always is, so there is nothing to look for.
+        for folder in (_WORK, f"{_WORK}/{FOLDER}", _WORKING_FOLDER):
+            os.mkdir(f"{job_folder}/{folder}")
+        return
     if os.path.islink(working):
         os.unlink(working)
     if os.path.isdir(output_dir) and not os.path.islink(output_dir):
@@ -80,6 +86,8 @@ def _leave(output_dir: Path) -> None:
     working = f"{os.path.dirname(output_dir)}/{_WORKING_FOLDER}"
     if os.path.islink(output_dir):
         os.unlink(output_dir)
+        if not os.path.isdir(working):
+            os.makedirs(working)  # The job has removed its own folder.
     if not os.path.exists(output_dir):
         os.rename(working, output_dir)
         os.symlink(f"../../{output_dir.name}", working)

@@ -226,16 +226,18 @@ def test_installers_are_refused_the_users_environment_and_their_advice_works(wor
         f"pip install {wheel}",
         "python -m pip uninstall -y dependency",
         f"uv pip install -p .venv {wheel}",
+        f"python -m venv --clear {environment}",
     ]
     allowed = [
+        "python -m venv --clear --without-pip .venv",
         "pip install --no-index dependency && uv pip install -p .venv dependency",
         f"{advice} && pip install {wheel} && uv pip install -p env dependency && rm -r env",
     ]
     workspace.write("job.sh", '. .venv/bin/activate; eval "$2"')
     workspace.write("sweep.json", json.dumps({"line": refused + allowed}))
     jobs = workspace.run("--experiment_config=sweep.json", "job.sh", code=1)
-    assert [job["status"] for job in jobs] == ["FAILED"] * 3 + ["SUCCEEDED"] * 2
-    for job in jobs[:3]:
+    assert [job["status"] for job in jobs] == ["FAILED"] * 4 + ["SUCCEEDED"] * 3
+    for job in jobs[:4]:
         assert advice in workspace.call("logs", job["id"]).stdout
     assert files_of(environment) == before
 

@@ -8,14 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from caliban.errors import CalibanError, UsageError
 from caliban.image import options as image_options
 from caliban.image.engine import Engine, EngineError
 from caliban.image.entry import WORKDIR
-from caliban.image.factory import ImageFactory
-from caliban.image.sources import Sources
 from caliban.platform import host_python
 from caliban.platform.api import Busy, Context, JobRef
 from caliban.platform.local import container_options
@@ -28,6 +26,9 @@ from caliban.runtime.variables import Isolation
 from caliban.snapshot import probe
 from caliban.snapshot.program import PYTHON, Program, missing_program
 from caliban.snapshot.store import Snapshot
+
+if TYPE_CHECKING:
+    from caliban.image.factory import ImageFactory
 
 _SECONDS_BETWEEN_ENGINE_CHECKS = 2.0
 
@@ -179,6 +180,8 @@ class ContainerRuntime(Runtime):
     def prepare(
         self, snapshot: Snapshot, program: Program, recorded: Mapping[str, Any] | None
     ) -> dict[str, Any]:
+        from caliban.image.sources import Sources
+
         container = self._config.container
         if not recorded and not container.image_id:
             # Report a mistake in the project before any trouble with the engine.
@@ -277,7 +280,9 @@ class ContainerRuntime(Runtime):
         return description
 
     @cached_property
-    def _factory(self) -> ImageFactory:
+    def _factory(self) -> "ImageFactory":
+        from caliban.image.factory import ImageFactory  # Jobs on the host should not pay for this.
+
         config = replace(self._config.container.image, runtime=self._engine_name)
         mode = "gpu" if self._has_gpus else "cpu"
         return ImageFactory(config, mode, self._context.environ, self._context.notify)

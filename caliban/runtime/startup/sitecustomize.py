@@ -29,8 +29,9 @@ STARTED = "CALIBAN_STARTED"
 
 _LIVE = os.environ.get("CALIBAN_LIVE_CODE", "")
 _COPY = os.environ.get("CALIBAN_FROZEN_CODE", "")
-# A process that imports one of these is about to install or remove packages.
-_INSTALLERS = {
+# A process that imports one of these is about to make an environment, or to change one.
+_ENVIRONMENT_MAKERS = {"venv", "virtualenv"}
+_INSTALLERS = _ENVIRONMENT_MAKERS | {
     "pip._internal.commands.install",
     "pip._internal.commands.uninstall",
     "poetry.installation",
@@ -157,6 +158,8 @@ class _InstallerWatch:
         if name in _INSTALLERS and not self._is_auditing:
             self._is_auditing = True
             sys.addaudithook(self._audit)
+            if name in _ENVIRONMENT_MAKERS:
+                _drop_links_to_environments(sys.argv[1:])
 
     def _audit(self, event: str, args: "tuple[Any, ...]") -> None:
         if event == "open" and not args[2] & (os.O_WRONLY | os.O_RDWR):
@@ -174,6 +177,15 @@ class _InstallerWatch:
             raise PermissionError(refusal(environment))
 
 
+def _drop_links_to_environments(args: "list[str]") -> None:
+    """`python -m venv .venv` is to make a new one in place of the job's link to the user's."""
+    copy = os.path.realpath(os.environ["CALIBAN_OUTPUT_DIR"])
+    for path in map(os.path.abspath, args):
+        is_in_copy = _is_under(os.path.realpath(os.path.dirname(path)), copy)
+        if is_in_copy and os.path.islink(path) and os.path.exists(path + "/pyvenv.cfg"):
+            os.unlink(path)
+
+
 def _users_environment(path: "Any") -> "str | None":
     """The environment that a write to this path would change, unless that is the job's own."""
     import re
@@ -182,6 +194,9 @@ def _users_environment(path: "Any") -> "str | None":
         return None
     folder, name = os.path.split(os.fsdecode(path))
     real_path = os.path.join(os.path.realpath(folder), name)
+    folder = os.path.dirname(real_path)
+    if os.path.exists(folder + "/pyvenv.cfg") and os.path.exists(folder + "/bin/python"):
+        return None if is_jobs_own(folder) else folder
     match = re.match(_ENVIRONMENT_PART, real_path)
     if match is None or "/__pycache__" in real_path:
         return None
