@@ -3,20 +3,20 @@
 A link to the project's `.git` would report later commits, and would let a job's `git stash` or
 `git checkout` change the user's work. So a launch makes a *template* for each repository in the
 project: a `.git` folder with its own branches, tags and index, which only borrows the objects and
-the settings of the real one. Each job gets a copy of that, which is a handful of links.
-The jobs of a launch share its folder of objects, since those never change once written.
+the settings of the real one. Each job gets a copy of that, which is a handful of small files.
 """
 
 import os
 import re
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 _FOLDERS = ("objects", "objects/info", "refs")
-_SHARED_FOLDERS = ("objects", "info")
 _SHA256_LENGTH = 64
 # These come after the user's own settings, which may describe a work tree that a job lacks.
 _SETTINGS = """\
@@ -104,42 +104,50 @@ def _write_refs(template: Path, refs: dict[str, str], commit: str, branch: str |
     (template / "packed-refs").write_bytes(os.fsencode(lines))
 
 
-@lru_cache(maxsize=1)  # The jobs of a launch share its templates, which never change.
-def list_templates(templates: str) -> dict[str, tuple[str, Collection[str]]]:
-    """For each `.git` that a job gets, the folder of its template and the entries of that."""
-    if not os.path.isdir(templates):
-        return {}
-    paths = {unquote(name): f"{templates}/{name}" for name in os.listdir(templates)}
-    return {path: (template, os.listdir(template)) for path, template in paths.items()}
+class Template(NamedTuple):
+    path: str
+    folders: list[str]  # Parents before their children.
+    files: list[str]
 
-
-def copy_template(template: str, names: Collection[str], target: str) -> None:
-    """Does nothing if `target` exists, as it does when a job is restarted."""
-    try:
-        os.mkdir(target)
-    except FileExistsError:
-        return
-    for name in names:
-        if name == "refs":
+    def copy_to(self, target: str) -> None:
+        """Does nothing if `target` exists, as it does when a job is restarted."""
+        try:
+            os.mkdir(target)
+        except FileExistsError:
+            return
+        for name in self.folders:
             os.mkdir(f"{target}/{name}")
-        elif name in _SHARED_FOLDERS:
-            os.symlink(f"{template}/{name}", f"{target}/{name}")
-        else:
+        for name in self.files:
             try:
                 # Git replaces these files and never writes into them, so jobs can share them.
-                os.link(f"{template}/{name}", f"{target}/{name}")
+                os.link(f"{self.path}/{name}", f"{target}/{name}")
             except OSError:  # Not every filesystem has hard links.
-                shutil.copyfile(f"{template}/{name}", f"{target}/{name}")
+                shutil.copyfile(f"{self.path}/{name}", f"{target}/{name}")
 
-
-def remove_copy(names: Collection[str], target: str) -> None:
-    """Most jobs add nothing to it, and then removing it by name is several times as quick."""
-    if os.path.islink(target):
-        return
-    try:
-        for name in names:
-            remove = os.rmdir if name == "refs" else os.unlink
-            remove(f"{target}/{name}")
-        os.rmdir(target)
-    except OSError:
+    def remove_copy(self, target: str) -> None:
+        """Most jobs add nothing to it, and then removing it by name is several times as quick."""
+        # Through a link that the job made, we could remove the files of another repository.
+        folders = [target, *(f"{target}/{name}" for name in self.folders)]
+        if not any(map(os.path.islink, folders)):
+            with suppress(OSError):
+                for name in self.files:
+                    os.unlink(f"{target}/{name}")
+                for folder in reversed(folders):
+                    os.rmdir(folder)
+                return
         shutil.rmtree(target, ignore_errors=True)
+
+
+@lru_cache(maxsize=1)  # The jobs of a launch share its templates, which never change.
+def list_templates(templates: str) -> dict[str, Template]:
+    """The template for each `.git` that a job gets."""
+    if not os.path.isdir(templates):
+        return {}
+    found = {}
+    for folder in Path(templates).iterdir():
+        template = Template(str(folder), folders=[], files=[])
+        for path in sorted(folder.rglob("*")):
+            names = template.folders if path.is_dir() else template.files
+            names.append(str(path.relative_to(folder)))
+        found[unquote(folder.name)] = template
+    return found

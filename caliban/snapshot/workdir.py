@@ -64,8 +64,8 @@ class Workdir:
         for path, target in self._links():
             with suppress(FileExistsError):
                 os.symlink(target, self._absolute(path))
-        for path, (template, names) in self._repositories.items():
-            repositories.copy_template(template, names, self._absolute(path))
+        for path, template in self._repositories.items():
+            template.copy_to(self._absolute(path))
         for path in self._input_files(self._project):
             # An input is copied and not linked, since a job often saves over the checkpoint that
             # it resumed from. It has no digest, so its marker time is computed from its path.
@@ -101,9 +101,9 @@ class Workdir:
         for path in self._untouched(inputs, folders):
             with suppress(OSError):
                 os.unlink(self._absolute(path))
-        for path, (_, names) in self._repositories.items():
+        for path, template in self._repositories.items():
             if os.path.dirname(path) in folders:
-                repositories.remove_copy(names, self._absolute(path))
+                template.remove_copy(self._absolute(path))
         projects = (path.rpartition("/")[0] for path in self._manifest.files if ".toml" in path)
         for path in folders & {"", self._subfolder, *projects}:
             self._remove_environments(path)

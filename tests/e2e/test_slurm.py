@@ -315,5 +315,9 @@ def test_pyxis_is_given_the_image_the_folders_the_cores_and_the_gpus(workspace, 
     log = workspace.call("logs", 1).stdout
     assert log.startswith("compute,utility\n")
     assert log.endswith("python\njob.py\n$x\n")
-    expected = ("lab.sqsh", "--cpus-per-task=2", "NVIDIA_VISIBLE_DEVICES", job["output_dir"])
+    expected = ("lab.sqsh", "--cpus-per-task=2", "NVIDIA_VISIBLE_DEVICES")
+    folder = os.path.dirname(job["output_dir"])
+    assert f"--container-mounts={folder}:{folder}," in log
+    workdir = log.partition("--container-workdir=")[2].splitlines()[0]
+    assert os.path.realpath(workdir) == job["output_dir"]
     assert all(word in log for word in (*expected, str(workspace.project)))
