@@ -80,6 +80,21 @@ class Reason(_StrEnum):
     LOST = "lost"
 
 
+# The reasons for which a job that was submitted can be FAILED, and so be retried.
+FAILURE_REASONS = (
+    Reason.TIMEOUT,
+    Reason.EVICTED,
+    Reason.NODE_FAILURE,
+    Reason.OUT_OF_MEMORY,
+    Reason.EXIT_CODE,
+    Reason.SIGNAL,
+    Reason.COULD_NOT_START,
+    Reason.IMAGE_PULL,
+    Reason.CRASH_LOOP,
+    Reason.PLATFORM_ERROR,
+)
+
+
 class Platform(_StrEnum):
     """Platforms as the history spells them. A plug-in's platform is its name, as plain text."""
 

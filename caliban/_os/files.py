@@ -1,11 +1,15 @@
 """File operations that are safe to interrupt and to repeat."""
 
+import fcntl
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
+
+FICLONE = 0x40049409  # Linux's request for a copy-on-write clone of a file.
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -36,6 +40,18 @@ def copy_tree(source: Path, target: Path, leave_out: Container[str] = ()) -> Non
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):
                 shutil.copy2(source / name, target / name, follow_symlinks=False)
+
+
+def clone(source: Path, target: Path) -> None:
+    """Copy a file with its mode and times. It is a reflink, which takes no space, if it can be."""
+    is_cloned = False
+    if sys.platform == "linux":
+        with open(source, "rb") as old, open(target, "wb") as new, suppress(OSError):
+            fcntl.ioctl(new, FICLONE, old.fileno())
+            is_cloned = True
+    if not is_cloned:
+        shutil.copyfile(source, target)
+    shutil.copystat(source, target)
 
 
 def remove_tree(folder: Path) -> None:

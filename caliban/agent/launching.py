@@ -15,7 +15,7 @@ from caliban.config.launch import LaunchConfig
 from caliban.errors import CalibanError
 from caliban.hosts import code_transfer, protocol
 from caliban.hosts.protocol import LaunchOffer
-from caliban.launch import resume, start
+from caliban.launch import queue_control, start
 from caliban.platform.api import Task
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import SnapshotStore
@@ -115,7 +115,7 @@ class Receiver:
             project = Path(launch.code.project)
             environ = planning.jobs_environ(launch.config, request.secrets, project, session.notify)
             launch.lease.save_environment(environ)
-        return protocol.Resumed(resume.resume(session.history, launch, session.notify))
+        return protocol.Resumed(queue_control.resume(session.history, launch, session.notify))
 
     def release(self, request: protocol.Release) -> protocol.Released:
         """Writers take turns, so the supervisor cannot claim a job while it is being given up."""

@@ -44,7 +44,7 @@ def start_and_follow(client: Client, plans: Sequence[LaunchPlan], mode: FollowMo
         signals = Signals()
         for plan, prepared in zip(plans, prepared_plans, strict=True):
             if started:  # Ctrl-C now means stopping what has started, which following does.
-                result = client.launcher.start(prepared)
+                result = client.launcher.start(prepared, previous=started[-1])
             else:
                 result = client.launcher.start(prepared, signals.raise_if_interrupted)
             plan_output.announce(plan, result)

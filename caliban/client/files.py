@@ -1,24 +1,28 @@
-"""Reads jobs' logs, and copies their outputs."""
+"""Reads jobs' logs, and copies and prunes their outputs."""
 
 import filecmp
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from caliban._os import files
 from caliban.client import job_views
 from caliban.client.session import Session
-from caliban.client.values import Log
+from caliban.client.values import Log, Selection
 from caliban.config import home
 from caliban.errors import CalibanError, UsageError
+from caliban.platform.output_storage import list_folder, storage_of
+from caliban.store.records import JobRecord
+from caliban.sync import output_globs
+from caliban.sync.launches import Launch
 from caliban.sync.log_view import LogReader, Screen, last_lines
 
 if TYPE_CHECKING:
     from caliban.launch.checkout import Checkout
+    from caliban.launch.pruning import PrunePlan
 
-__all__ = ["JobFiles", "LogReader", "Screen", "last_lines"]
+__all__ = ["JobFiles", "LogReader", "PrunePlan", "Screen", "last_lines"]
 
 
 class JobFiles:
@@ -57,8 +61,11 @@ class JobFiles:
         *,
         dry_run: bool,
         confirm_replace: Callable[[list[str]], None],
+        globs: Sequence[str] = (),
     ) -> list[str]:
         """Copy a job's outputs into `target`, and return their paths within it.
+
+        With `globs`, only the files that match are copied.
 
         If files in `target` would be replaced by different ones, `confirm_replace` is called with
         their paths first. It may raise, and then nothing is changed.
@@ -77,8 +84,7 @@ class JobFiles:
         staging_parent = None if dry_run else existing_folder
         with tempfile.TemporaryDirectory(prefix=".caliban-fetch-", dir=staging_parent) as folder:
             staging = Path(folder)
-            launch.backend.fetch_outputs(launch.ref(record), staging)
-            names = sorted(files.walk(staging))
+            names = _download(launch, record, globs, staging)
             if dry_run:
                 return names
             clashes = [name for name in names if _would_replace(staging / name, target / name)]
@@ -88,6 +94,41 @@ class JobFiles:
                 (target / name).parent.mkdir(parents=True, exist_ok=True)
                 os.replace(staging / name, target / name)
         return names
+
+    def plan_pruning(
+        self,
+        jobs: Selection,
+        *,
+        keep: Collection[int] = (),
+        named: Collection[int] = (),
+        globs: Sequence[str] = (),
+    ) -> "PrunePlan":
+        """Store the jobs' metrics, and work out which of their outputs `prune` would remove.
+
+        The jobs in `keep` are left alone. So are tagged ones, unless they are `named` by their ids.
+        """
+        from caliban.client.results import Results
+        from caliban.launch import pruning
+
+        Results(self._session).refresh(jobs)
+        return pruning.plan(self._session.launches, jobs, keep=keep, named=named, globs=globs)
+
+    def prune(self, plan: "PrunePlan") -> None:
+        from caliban.launch import pruning
+
+        pruning.carry_out(self._session.launches, plan)
+
+
+def _download(launch: Launch, job: JobRecord, globs: Sequence[str], folder: Path) -> list[str]:
+    """Copy at least the outputs that match into the folder, and return their paths."""
+    if globs and job.status.is_terminal() and launch.keeps_outputs:
+        storage = storage_of(launch.backend)
+        paths = [file.path for file in output_globs.matching(storage.list(launch.ref(job)), globs)]
+        storage.download(launch.ref(job), paths, folder)
+        return sorted(paths)
+    launch.backend.fetch_outputs(launch.ref(job), folder)
+    stored = list_folder(folder)
+    return sorted(file.path for file in (output_globs.matching(stored, globs) if globs else stored))
 
 
 def _would_replace(new: Path, old: Path) -> bool:

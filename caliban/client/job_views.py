@@ -7,13 +7,14 @@ from caliban.client.values import Job, JobDetails, Log, OutputFile, Replica, Sta
 from caliban.errors import CalibanError, UsageError
 from caliban.metrics import links
 from caliban.platform.shim_backend import CHANGED_LINKS, PARENT_FILES, UNCHECKED_LINKS
-from caliban.results import parameters
+from caliban.results import rows
 from caliban.results.job_columns import Cost
 from caliban.states import JobStatus
-from caliban.store import metrics, queries
+from caliban.store import lineage, metrics, queries
 from caliban.store.history import History
 from caliban.store.records import JobRecord, Selection
-from caliban.sync import log_view, logs
+from caliban.sweep import templates
+from caliban.sync import log_view, logs, parent_outputs
 from caliban.sync.launches import Launch, Launches
 from caliban.sync.reconcile import SyncReport
 
@@ -53,11 +54,9 @@ def job(record: JobRecord, launch: Launch, report: SyncReport) -> Job:
         url=record.url,
         reason=record.reason,
         message=record.message,
-        args=record.args,
+        args=_with_picks(record.args, record, launch),
         params=record.params,
-        parameters=parameters.collect(
-            record.params, record.spelling, record.script_args, launch.env, launch.code.script
-        ),
+        parameters=rows.parameters_of(record, launch),
         created=record.created,
         started=record.started,
         ended=record.ended,
@@ -72,6 +71,14 @@ def job(record: JobRecord, launch: Launch, report: SyncReport) -> Job:
         parent=record.parent_id,
         cost=Cost.of(record),
     )
+
+
+def _with_picks(words: list[str], record: JobRecord, launch: Launch) -> list[str]:
+    """A job that was planned before its parent had ended has placeholders for `--pick`."""
+    if not record.inputs.picks:
+        return words
+    picked = templates.picked_words(record.inputs.picks, launch.config.passing.arg_style)
+    return [picked.get(word, word) for word in words]
 
 
 def current_log(launch: Launch, record: JobRecord, replica: str | None) -> Log:
@@ -102,6 +109,7 @@ def details(
     with launches.history.read() as connection:
         stored_links = metrics.links(connection, Selection(ids=[record.id])).get(record.id, [])
         changes = queries.state_changes(connection, record)
+        children = lineage.children_of(connection, record.id)
         newest_attempt = queries.newest_attempt(connection, record.id)
     outputs = None
     if summary.output_dir and record.status.is_terminal() and not log.problem:
@@ -113,7 +121,9 @@ def details(
         job=summary,
         newest_attempt=newest_attempt,
         host=launch.host,
-        command=record.spec.get("command") or [*launch.code.command, *record.args],
+        command=_with_picks(
+            record.spec.get("command") or [*launch.code.command, *record.args], record, launch
+        ),
         code=launch.code_of(record),
         history=[StateChange(status, at) for status, at in changes],
         replicas=[
@@ -140,6 +150,11 @@ def details(
         changed_links=record.details.get(CHANGED_LINKS, ()),
         unchecked_links=record.details.get(UNCHECKED_LINKS, ()),
         parent_files=record.details.get(PARENT_FILES, ()),
+        inputs=record.inputs,
+        params_file=launch.config.passing.params_file,
+        like=record.like_id,
+        children=children,
+        pruned=record.details.get(parent_outputs.PRUNED, ()),
         spec=record.spec,
         platform_details=record.details,
     )

@@ -1,7 +1,7 @@
 """Selects, lists, watches, stops and deletes jobs."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from caliban.client import job_views, overview, selection
@@ -10,7 +10,7 @@ from caliban.client.session import Session
 from caliban.client.values import Job, JobDetails, JobQuery, Overview
 from caliban.errors import CalibanError, UsageError
 from caliban.states import UNFINISHED, JobStatus
-from caliban.store import queries
+from caliban.store import labels, lineage, queries
 from caliban.store.records import GroupRecord, Selection
 from caliban.sync import reconcile
 from caliban.sync.reconcile import SyncReport
@@ -170,6 +170,17 @@ class Jobs:
         self.watch(Selection(ids=unfinished)).wait_for_supervisors()
         return report
 
+    def without_tagged(self, jobs: Selection, named: Collection[int]) -> Selection:
+        """Leave out the jobs that have a tag, unless they are `named` by their ids."""
+        with self._history.read() as connection:
+            tagged = sorted(set(labels.tagged_ids(connection, jobs)) - set(named))
+        if not tagged:
+            return jobs
+        self._session.notify(
+            f"Passing over {phrases.job_ids(tagged)}: tagged, and not named by id."
+        )
+        return Selection(ids=sorted(set(self.ids(jobs)) - set(tagged)))
+
     def deletable_ids(self, jobs: Selection) -> list[int]:
         """Their ids. Raises CalibanError unless all of them have ended."""
         # In this order, a retry that is queued between the two queries cannot be deleted.
@@ -179,6 +190,14 @@ class Jobs:
             raise CalibanError(
                 f"Nothing was deleted, because these jobs have not ended: "
                 f"{phrases.listed(unfinished)}. Stop them first, with caliban stop."
+            )
+        with self._history.read() as connection:
+            needed = lineage.needed_parents(connection)
+        if needed.keys() & set(ids):
+            job_id = min(needed.keys() & set(ids))
+            raise CalibanError(
+                f"Nothing was deleted, because job {needed[job_id]} has yet to copy the outputs of "
+                f"job {job_id}. Wait for it to start, or stop it."
             )
         return ids
 

@@ -9,8 +9,6 @@ from caliban.errors import UsageError
 from caliban.store import labels, queries
 from caliban.store.records import Selection
 
-_MAX_NOTE_LENGTH = 10_000
-
 
 class Labels:
     """Each change is safe to repeat, and raises UsageError for a name or text that is not valid."""
@@ -63,10 +61,7 @@ def check_tag(name: str) -> None:
 
 
 def check_note(text: str) -> None:
-    if len(text) > _MAX_NOTE_LENGTH:
-        raise UsageError(f"A note can have {_MAX_NOTE_LENGTH:,} characters. Shorten this one.")
-    if text:
-        _check("The note", options.text, text)
+    _check("The note", options.note, text)
 
 
 def _check(subject: str, parse: Callable[[str], str], text: str) -> None:

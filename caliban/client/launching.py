@@ -1,4 +1,4 @@
-"""Starts plans, plans resubmissions, and resumes paused queues."""
+"""Starts plans, plans resubmissions, and pauses and resumes queues."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,7 +10,7 @@ from caliban.client.session import Session
 from caliban.config import home
 from caliban.config.launch import FollowConfig
 from caliban.config.options import Options
-from caliban.launch import resume, start
+from caliban.launch import queue_control, start
 from caliban.launch.start import PreparedPlan
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.states import JobStatus
@@ -95,15 +95,20 @@ class Launcher:
             yield prepared
 
     def start(
-        self, prepared: PreparedPlan, check_interrupt: Callable[[], None] = lambda: None
+        self,
+        prepared: PreparedPlan,
+        check_interrupt: Callable[[], None] = lambda: None,
+        previous: LaunchInfo | None = None,
     ) -> StartResult:
         """Record the jobs and start their supervisor. It does not wait for them.
 
         `check_interrupt` is called as jobs are written. If it raises, nothing is recorded.
+        `previous` is the launch of the plan before this one, if one request made several.
         """
         if prepared.plan.config.hosts:
             return self._start_on_hosts(prepared, check_interrupt)
-        launch = start.start(self._history, prepared, check_interrupt)
+        earlier = previous.launch if previous else None
+        launch = start.start(self._history, prepared, check_interrupt, earlier)
         return self._result(prepared, [launch] if launch else [])
 
     def _start_on_hosts(
@@ -148,7 +153,14 @@ class Launcher:
         return export.write(self._history, planned.plan, planned.export_path)
 
     def plan_resubmission(
-        self, jobs: Selection, *, all_jobs: bool, same_code: bool, flags: Options, folder: Path
+        self,
+        jobs: Selection,
+        *,
+        all_jobs: bool,
+        same_code: bool,
+        flags: Options,
+        folder: Path,
+        keep_outputs: bool = False,
     ) -> Resubmission:
         """`flags` are options of `run`, which replace the recorded ones. It writes nothing.
 
@@ -161,6 +173,7 @@ class Launcher:
             self._launches,
             chosen,
             same_code=same_code,
+            keep_outputs=keep_outputs,
             flags=flags,
             folder=folder,
             notify=self._session.notify,
@@ -171,19 +184,31 @@ class Launcher:
             plans=[LaunchPlan.from_plan(plan, FollowConfig()) for plan in plans],
         )
 
+    def queues_of(self, jobs: Selection) -> Selection:
+        """Everything that waits in the same queues as these jobs."""
+        return queue_control.with_their_queues(self._launches, jobs)
+
+    def pause(self, queues: Selection) -> None:
+        """Start no more jobs from these queues. Jobs in flight go on."""
+        queue_control.pause(self._launches, queues)
+
+    def reopen(self, queues: Selection, parallel: int | str | None = None) -> None:
+        """Undo `pause`, and perhaps change `--parallel`. Then `resume` each of `resumable`."""
+        queue_control.reopen(self._launches, queues, parallel)
+
     def resumable(self, jobs: Selection) -> list[LaunchInfo]:
         """The launches of these jobs that need a supervisor, whether or not they have one."""
-        launches = resume.launches_needing_a_supervisor(self._launches, jobs)
+        launches = queue_control.launches_needing_a_supervisor(self._launches, jobs)
         return [LaunchInfo.from_launch(launch) for launch in launches]
 
     def paused_jobs(self, report: SyncReport) -> Selection:
-        """The queued jobs that a refresh found without a supervisor."""
-        ids = [launch.id for launch in report.paused]
+        """The queued jobs that a refresh found paused, or without a supervisor."""
+        ids = [launch.id for launch in (*report.paused, *report.held)]
         return Selection(launches=ids, statuses=[JobStatus.QUEUED])
 
     def resume(self, launch: LaunchInfo) -> bool:
         """Start a supervisor for a launch from this host. Returns False if it has one already."""
-        return resume.resume(self._history, launch.launch, self._session.notify)
+        return queue_control.resume(self._history, launch.launch, self._session.notify)
 
 
 def _is_own_hosted_launch(launch: Launch) -> bool:

@@ -21,7 +21,14 @@ def sync_notices(report: SyncReport) -> list[str]:
         notices.append(
             f"Local jobs on {hosts} are shown as last seen. Only that host can check them."
         )
-    notices += (_paused_notice(launch, report) for launch in report.paused)
+    notices += [
+        _paused_notice(launch, report) for launch in report.paused if launch not in report.held
+    ]
+    for xgroup in sorted({launch.xgroup for launch in report.held}):
+        notices.append(
+            f"The queue of {printable(xgroup)} is paused. "
+            f"To go on: caliban resume {phrases.group_flag(xgroup)}"
+        )
     return list(dict.fromkeys(notices))
 
 

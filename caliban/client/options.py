@@ -29,11 +29,11 @@ def of_run(*platforms: str) -> list[Option]:
 
 def of_resubmit() -> list[Option]:
     """Those of a launch that do not choose its jobs. They replace the recorded values."""
-    from caliban.config.launch import FollowConfig, SearchConfig, SweepConfig
+    from caliban.config.launch import FollowConfig, PassingConfig, SearchConfig, SweepConfig
 
     excluded = {
         option.name
-        for config in (SweepConfig, SearchConfig, FollowConfig)
+        for config in (SweepConfig, PassingConfig, SearchConfig, FollowConfig)
         for option in config.declared_options()
     }
     return [option for option in of_run() if option.name not in {*excluded, "export"}]

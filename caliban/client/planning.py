@@ -3,8 +3,8 @@
 A dry run should answer at once, so this module imports the history's code only where it needs it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -13,6 +13,7 @@ from caliban.compat import legacy_commands
 from caliban.compat.legacy_commands import LegacyCommand
 from caliban.config import home
 from caliban.config.documents.text import Source, read_file, read_stream
+from caliban.config.follow_up import FollowUpConfig
 from caliban.config.launch import FollowConfig, LaunchConfig, SweepConfig
 from caliban.config.options import Options
 from caliban.errors import MissingFlagError, UsageError
@@ -26,15 +27,49 @@ from caliban.snapshot.store import build_manifest
 from caliban.sweep.config import is_stdin, parse_grids
 from caliban.sweep.points import Point, Sweep
 
-__all__ = ["LaunchPlan", "LegacyCommand", "PlannedJob", "Planner", "RunRequest"]
+__all__ = ["FollowUpRequest", "LaunchPlan", "LegacyCommand", "PlannedJob", "Planner", "RunRequest"]
 
 _REPORTED_ACTIONS = (PathAction.LINK, PathAction.SECRET, PathAction.EMPTY, PathAction.ABSENT)
 
 
 @dataclass(frozen=True)
+class FollowUpRequest:
+    """The earlier jobs that a run goes on from, and what it takes of them."""
+
+    jobs: Sequence[str]  # Ids and selectors.
+    from_outputs: bool  # For `--from`. Otherwise it is `--like`.
+    where: Sequence[str] = ()
+    same_code: bool = False
+    inherit: Sequence[str] = ()
+    files: Sequence[str] = ()
+    picks: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_flags(cls, values: Options) -> "FollowUpRequest | None":
+        """None if the flags name no earlier job. Raises UsageError."""
+        flags = FollowUpConfig.parse(values)
+        if flags.like and flags.parents:
+            raise UsageError("--from does all that --like does. Drop one.")
+        if not flags.like and not flags.parents:
+            stray = [each.name for each in flags.declared_options() if values.get(each.name)]
+            if stray:
+                raise UsageError(f"--{stray[0]} goes with --like JOB or --from JOB. Add one.")
+            return None
+        return cls(
+            jobs=flags.like or flags.parents,
+            from_outputs=bool(flags.parents),
+            where=flags.where,
+            same_code=flags.same_code,
+            inherit=[key.strip() for keys in flags.inherit for key in keys.split(",")],
+            files=flags.files,
+            picks=dict(pick.split("=", 1) for pick in flags.picks),
+        )
+
+
+@dataclass(frozen=True)
 class RunRequest:
     project: Path
-    module: str
+    module: str | None  # It can be left out with `follows`.
     script_args: Sequence[str] = ()
     flags: Options = field(default_factory=dict)  # Parsed values, which override the settings.
     profile: str | None = None
@@ -44,6 +79,7 @@ class RunRequest:
     stdin: BinaryIO | None = None
     # The command of Google's Caliban whose platform and hardware are the defaults.
     legacy_command: LegacyCommand | None = None
+    follows: FollowUpRequest | None = None
 
 
 class PlannedJob(NamedTuple):
@@ -51,6 +87,9 @@ class PlannedJob(NamedTuple):
     params: dict[str, Any]
     platform: str
     spec: dict[str, Any]  # Exactly what a real run would submit.
+    variables: Mapping[str, str]  # Its sweep's values, with `--arg_style env`.
+    file_values: Mapping[str, str]  # Its sweep's values as written, with `--params_file`.
+    parent: int | None
 
 
 @dataclass(frozen=True)
@@ -70,7 +109,11 @@ class LaunchPlan:
     notices: list[str]  # What jobs could reach that is not frozen, or may not be what was meant.
     export_path: Path | None
     follow: FollowConfig
+    params_file: str | None
     plan: Plan = field(repr=False)  # For the client's own use.
+    # If it was modelled on a colleague's job: who that is, and the flags that came from there.
+    colleague: str | None = None
+    colleagues_flags: Sequence[str] = ()
 
     @classmethod
     def from_plan(cls, plan: Plan, follow: FollowConfig) -> "LaunchPlan":
@@ -108,6 +151,7 @@ class LaunchPlan:
             notices=live_code.notices(plan),
             export_path=Path(export) if export else None,
             follow=follow,
+            params_file=plan.config.passing.params_file,
             plan=plan,
         )
 
@@ -116,22 +160,38 @@ class Planner:
     def __init__(self, session: Session) -> None:
         self._session = session
 
+    def plan(self, request: RunRequest) -> list[LaunchPlan]:
+        """Check the request and work out its jobs. Raises UsageError, and records nothing.
+
+        There are several plans only if it follows jobs that were launched in different ways.
+        """
+        if request.follows is None:
+            return [self.plan_run(request)]
+        from caliban.client import follow_ups
+
+        flags = dict(request.flags)
+        if request.profile:
+            flags = launch_options.of_profile(request.project, request.profile) | flags
+        _check_flags(flags)
+        source = _sweep_source(request, SweepConfig.parse(flags))
+        return follow_ups.plan(self._session, replace(request, flags=flags, sweep=source))
+
     def plan_run(self, request: RunRequest) -> LaunchPlan:
-        """Check the request and work out its jobs. Raises UsageError, and writes nothing."""
+        """As `plan`, for a request that follows no jobs."""
+        if request.module is None:
+            raise UsageError("MODULE is missing. Name a script, or a job with --like or --from.")
         flags = dict(request.flags)
         if request.legacy_command:
             flags["platform"] = legacy_commands.platform(request.legacy_command, flags)
             flags["host"] = ()  # A setting for this is meant for other platforms.
         values = launch_options.gather(request.project, flags, request.profile)
-        _check_flags(flags, LaunchConfig.parse(values))
+        launch_options.refuse_flags_of_other_platforms(flags, LaunchConfig.parse(values))
+        _check_flags(flags)
         if request.legacy_command:
             values |= legacy_commands.default_hardware(request.legacy_command, values, flags)
         if request.sweep:
             values["experiment_config"] = None
-        config_name = SweepConfig.parse(values).experiment_config
-        source = request.sweep
-        if config_name:
-            source = _read_experiment_config(config_name, request.project, request.stdin)
+        source = _sweep_source(request, SweepConfig.parse(values))
         try:
             plan = plan_run(
                 request.project,
@@ -161,7 +221,15 @@ class Planner:
             points = self._remaining_points(plan)
         platform = plan.platform
         return (
-            PlannedJob(point.args, point.params, platform, spec)
+            PlannedJob(
+                args=point.args,
+                params=point.params,
+                platform=platform,
+                spec=spec,
+                variables=point.inputs.variables,
+                file_values={key: value.text for key, value in point.inputs.file_values.items()},
+                parent=point.inputs.parent.id if point.inputs.parent else None,
+            )
             for point, spec in plan.render(points)
         )
 
@@ -201,8 +269,13 @@ class Planner:
             return skip_done.remaining_points(history, connection, plan, build_manifest(plan.code))
 
 
-def _check_flags(flags: Options, config: LaunchConfig) -> None:
-    launch_options.refuse_flags_of_other_platforms(flags, config)
+def _sweep_source(request: RunRequest, sweep: SweepConfig) -> Source | None:
+    if request.sweep or not sweep.experiment_config:
+        return request.sweep
+    return _read_experiment_config(sweep.experiment_config, request.project, request.stdin)
+
+
+def _check_flags(flags: Options) -> None:
     follow = FollowConfig.parse(flags)
     if follow.detach and follow.stop_on_exit:
         raise UsageError("--detach and --stop_on_exit disagree. Drop one.")

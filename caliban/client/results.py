@@ -96,6 +96,8 @@ class Results:
     def winners(self, jobs: Selection, count: int, where: Sequence[str] = ()) -> Winners:
         """The jobs of the top `count` trials that have wholly succeeded, as `table` ranks them."""
         table = self.table(jobs, where=where)
+        if not any(job.status is JobStatus.SUCCEEDED for job in table.jobs):
+            return Winners(problem="No job that could be ranked has succeeded yet.")
         if table.objective is None:
             advice = "caliban results --maximize METRIC --save remembers how to rank a group."
             return Winners(problem=f"{description.describe(table)} {advice}")

@@ -80,6 +80,12 @@ def is_selector(word: str) -> bool:
     )
 
 
+def stands_for_one(word: str) -> bool:
+    """Whether it is written to mean a single job, as `17`, `last` and `best` are."""
+    selector = parse(word)
+    return isinstance(selector, Id | Last) or (isinstance(selector, Best) and word.endswith("best"))
+
+
 def _not_a_selector(word: str) -> UsageError:
     if word.startswith("-"):
         return UsageError(f"{word!r} follows --, but a job's arguments are fixed. Use caliban run.")

@@ -13,6 +13,7 @@ from caliban.results.parameters import Parameters
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.states import JobStatus
 from caliban.store.records import GroupRecord, Selection
+from caliban.sweep.inputs import Inputs
 from caliban.sync.reconcile import SyncReport
 
 __all__ = [
@@ -158,6 +159,11 @@ class JobDetails:
     changed_links: Sequence[str]  # The project's linked paths that changed while it ran.
     unchecked_links: Sequence[str]  # Those that were too large to examine in full.
     parent_files: Sequence[str]  # What it wrote to `../` or above, by its path from `../`.
+    inputs: Inputs
+    params_file: str | None
+    like: int | None  # The job that it was modelled on.
+    children: list[int]  # The jobs that start with its outputs.
+    pruned: Sequence[str]  # The globs of the outputs that `prune` has removed.
     # The backend's own records, as it stored them.
     spec: Mapping[str, Any]
     platform_details: Mapping[str, Any]

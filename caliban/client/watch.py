@@ -14,7 +14,7 @@ from caliban.client import job_views
 from caliban.client.values import Job
 from caliban.errors import CalibanError, HistoryOffline
 from caliban.platform.shim_backend import CHANGED_LINKS, PARENT_FILES
-from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus
+from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus, Reason
 from caliban.store import queries
 from caliban.store.history import Connection
 from caliban.store.records import Selection
@@ -78,6 +78,8 @@ class Ending:
     is_project_gone: bool
     contested_paths: list[str]  # The project's linked paths that changed during several jobs.
     parent_files: list[str]  # What jobs wrote to `../`.
+    timed_out: list[int]  # The jobs that ran out of time, and whose outputs are kept.
+    notification_problems: list[str]
 
 
 class Watch:
@@ -166,14 +168,23 @@ class Watch:
             group_size = sum(queries.counts(connection, groups).values())
             changed = Counter(chain(*queries.detail_values(connection, newest, CHANGED_LINKS)))
             parent_files = set(chain(*queries.detail_values(connection, newest, PARENT_FILES)))
+            failed = queries.job_records(connection, newest.having([JobStatus.FAILED]))
+            timed_out = [
+                job.id
+                for job in failed
+                if job.reason == Reason.TIMEOUT and self._launches.of(job).keeps_outputs
+            ]
         if not examples:
             return None
         example = examples[0]
         launch = self._launches.of(example)
         xgroups = {record.xgroup for record in records}
+        all_launches = map(self._launches.from_record, records)
+        receipts = [path for each in all_launches for path in each.notification_receipts()]
         jobs_folder = None
         if launch.has_files_here:
-            jobs_folder = launch.folder if len(records) == 1 else launch.folder.with_name("*")
+            is_one_folder = len(records) == 1 and launch.outputs_token == launch.token
+            jobs_folder = launch.folder if is_one_folder else launch.folder.with_name("*")
         return Ending(
             example=job_views.job(example, launch, SyncReport()),
             xgroup=xgroups.pop() if len(xgroups) == 1 else None,
@@ -182,7 +193,9 @@ class Watch:
             can_fetch_outputs=example.started is not None and launch.keeps_outputs,
             contested_paths=sorted(path for path, jobs in changed.items() if jobs > 1),
             parent_files=sorted(parent_files),
-            has_retries=launch.config.retries > 0,
+            timed_out=timed_out,
+            notification_problems=sorted({text for text in map(Path.read_text, receipts) if text}),
+            has_retries=launch.config.retries > 0 or launch.outputs_token != launch.token,
             is_project_gone=bool(launch.code.project) and not os.path.isdir(launch.code.project),
         )
 

@@ -37,6 +37,40 @@ class FollowConfig(Config):
     stop_on_exit: bool = option_field(declared.STOP_ON_EXIT)
 
 
+class SubmissionConfig(Config):
+    """Which queue the jobs join, and who hears of them. It is never stored: the URL is secret."""
+
+    append: bool = option_field(declared.APPEND)
+    notify: str | None = option_field(declared.NOTIFY)
+
+
+class LabelConfig(Config):
+    """What the launch's jobs are labelled with. Jobs that are run again do not inherit this."""
+
+    tags: tuple[str, ...] = option_field(declared.TAG)
+    note: str | None = option_field(declared.NOTE)
+
+
+class PassingConfig(Config):
+    """How the sweep's values reach the script."""
+
+    params_file: str | None = option_field(declared.PARAMS_FILE)  # Relative to the project.
+    arg_style: str | None = None  # Release 1.0 did not store it.
+    # This is false if jobs have a `params_file` only for the values that they inherit.
+    is_sweep_in_file: bool = False
+    file_params: Mapping[str, Any] | None = None  # The values in `params_file`, before the sweep.
+
+
+class LineageConfig(Config):
+    """What jobs find of earlier jobs' outputs."""
+
+    has_parents: bool = False
+    parent_files: tuple[str, ...] = ()  # The globs of `--files`.
+    picks: Mapping[str, str] | None = None  # The glob of each key of `--pick`.
+    # For `--keep_outputs`: the token of the launch in whose folder the jobs' outputs are.
+    outputs_launch: str | None = None
+
+
 class CodeConfig(Config):
     """What jobs find in their working folders, and where those folders are."""
 
@@ -133,6 +167,10 @@ class LaunchConfig(Config):
     hosts: tuple[str, ...] = option_field(HOST)
     parallel: int | str | None = option_field(declared.PARALLEL)
     retries: int = option_field(declared.RETRIES)
+    retry_on: tuple[str, ...] | None = option_field(declared.RETRY_ON)
+    labels: LabelConfig = nested_field(LabelConfig)
+    passing: PassingConfig = nested_field(PassingConfig)
+    lineage: LineageConfig = nested_field(LineageConfig)
     code: CodeConfig = nested_field(CodeConfig)
     metrics: MetricsConfig = nested_field(MetricsConfig)
     search: SearchConfig = nested_field(SearchConfig)

@@ -10,8 +10,9 @@ from typing import Any
 
 from caliban.config import options
 from caliban.config.options import Option, Section
+from caliban.states import FAILURE_REASONS
 
-ARG_STYLES = ("flag", "value", "equals", "hydra")
+ARG_STYLES = ("flag", "value", "equals", "hydra", "env")
 
 
 def _parallel(text: str) -> int | str:
@@ -20,6 +21,11 @@ def _parallel(text: str) -> int | str:
     if not text.isdigit() or len(text) > 9 or not options.count(text):
         raise ValueError("expected auto, or a whole number of 1 or more, up to nine digits long")
     return int(text)
+
+
+def _failure_reasons(text: str) -> list[str]:
+    parse = options.one_of(*map(str, FAILURE_REASONS))
+    return [parse(word.strip()) for word in text.split(",")]
 
 
 def _metric_pattern(text: str) -> str:
@@ -73,7 +79,7 @@ EXPERIMENT_CONFIG = Option(
 SWEEP = Option(
     "sweep",
     "Run a job for each of these values. Repeat the flag to sweep several keys. It replaces the "
-    "same key in the file. Write \\, for a comma within a value.",
+    "same key in the file. KEY=range(1,6) is 1 to 5. Write \\, for a comma within a value.",
     parse=options.text,
     metavar="KEY=A,B,C",
     repeatable=True,
@@ -86,10 +92,19 @@ ARG_STYLE = Option(
     "flag: --lr 0.1, and a bare --amp for true\n"
     "value: --lr 0.1, and --amp True\n"
     "equals: --lr=0.1\n"
-    "hydra: lr=0.1",
+    "hydra: lr=0.1\n"
+    "env: the variable lr, and true or false for a switch",
     parse=options.one_of(*ARG_STYLES),
     metavar="|".join(ARG_STYLES),
     default="flag",
+    section=Section.SWEEP,
+)
+PARAMS_FILE = Option(
+    "params_file",
+    "Set the sweep's values in each job's own copy of this YAML, JSON or TOML file, instead of "
+    "passing them as arguments. Write nested keys with dots, as in optim.lr.",
+    parse=options.text,
+    metavar="FILE",
     section=Section.SWEEP,
 )
 SKIP_DONE = Option(
@@ -127,6 +142,41 @@ RETRIES = Option(
     metavar="N",
     default=0,
     section=Section.QUEUE,
+)
+RETRY_ON = Option(
+    "retry_on",
+    "Use --retries only for failures with these reasons, such as timeout,evicted.",
+    parse=_failure_reasons,
+    metavar="REASON,...",
+    section=Section.QUEUE,
+)
+APPEND = Option(
+    "append",
+    "Join the queue of the group's running launch, and share its --parallel.",
+    section=Section.QUEUE,
+)
+NOTIFY = Option(
+    "notify",
+    "Send a message to this Apprise URL at the first failure and at the end. It is kept secret.",
+    parse=options.text,
+    metavar="URL",
+    variable="CALIBAN_NOTIFY",
+    section=Section.QUEUE,
+)
+TAG = Option(
+    "tag",
+    "Put this tag on the jobs. Repeat it for several.",
+    parse=options.tag,
+    metavar="NAME",
+    repeatable=True,
+    section=Section.LABELS,
+)
+NOTE = Option(
+    "note",
+    "Write this note on the jobs.",
+    parse=options.note,
+    metavar="TEXT",
+    section=Section.LABELS,
 )
 DETACH = Option(
     "detach",

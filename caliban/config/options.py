@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 Options = Mapping[str, Any]
+_MAX_NOTE_LENGTH = 10_000
 
 
 class Section:
     """The titles under which `--help` groups flags, in the order in which it shows them."""
 
     SWEEP = "Sweeps"
+    FOLLOW_UP = "Going on from earlier jobs"
     SEARCH = "Metrics and search"
     QUEUE = "Queueing, retries and time limits"
     RESOURCES = "Hardware"
@@ -46,7 +48,7 @@ class Option(NamedTuple):
     accumulates: bool = False
     # Options that conflict with this one. Setting it resets those from sources of lower priority.
     rivals: tuple[str, ...] = ()
-    # The environment variable that Google's Caliban read this option from.
+    # An environment variable that also sets it.
     variable: str = ""
     # Reads a setting that may be a list or an object. With no `parse`, the option has no flag.
     from_json: Callable[[Any], Any] | None = None
@@ -104,6 +106,13 @@ def tag(value: str) -> str:
             "and has no spaces and none of , / : = < > !"
         )
     return value
+
+
+def note(value: str) -> str:
+    """It may be empty."""
+    if len(value) > _MAX_NOTE_LENGTH:
+        raise ValueError(f"expected at most {_MAX_NOTE_LENGTH:,} characters")
+    return text(value) if value else value
 
 
 def count(value: str) -> int:

@@ -49,6 +49,17 @@ def every_value(declared: Iterable[Option], name: str, project: Path) -> list[An
     return [source[name] for source in sources if name in source]
 
 
+def of_profile(declared: Iterable[Option], project: Path, profile: str) -> dict[str, Any]:
+    """The values that a profile sets, and no others."""
+    files = _read_files({option.name: option for option in declared}, project)
+    return {name: value for each in _from_profile(files, profile) for name, value in each.items()}
+
+
+def project_file_mentions(project: Path, name: str) -> bool:
+    path = project / PROJECT_FILE
+    return path.exists() and f'"{name}"' in read_file(path).text
+
+
 def overlay(known: Mapping[str, Option], base: Options, overrides: Options) -> dict[str, Any]:
     """Apply `overrides` to `base`, following each option's `accumulates` and `rivals`."""
     values = dict(base)

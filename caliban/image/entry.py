@@ -18,6 +18,11 @@ WORKDIR = "/usr/app"  # Where the code is in a container, and where jobs start.
 # A file in the job's folder that lists the code which was copied there. Once it exists the code is
 # not copied again, so that a restart cannot overwrite the job's work.
 CODE_LIST = ".caliban-code"
+# A file in the job's folder that lists what was put there before it started. The code is not copied
+# over those files.
+KEEP_LIST = ".caliban-keep"
+_FILE_PATH = "CALIBAN_FILE_PATH"
+_FILE_TEXT = "CALIBAN_FILE_TEXT"
 
 
 def command(program: Program, shared: Sequence[str] = ()) -> list[str]:
@@ -45,14 +50,24 @@ def command(program: Program, shared: Sequence[str] = ()) -> list[str]:
         "do sleep 1; n=$((n + 1)); done; "
     )
     copy_code = (
-        "if ! ready; then "
+        f'if ! ready; then k=; [ ! -e {KEEP_LIST} ] || k="-X {KEEP_LIST}"; '
         f"(cd {WORKDIR}; find . -mindepth 1 -maxdepth 1 | tar -c{exclude_shared} -f - -T -) "
-        f"| tar -xvo -f - >{CODE_LIST}.new; {link_shared}mv {CODE_LIST}.new {CODE_LIST}; fi; "
+        f"| tar -xvo $k -f - >{CODE_LIST}.new; {link_shared}mv {CODE_LIST}.new {CODE_LIST}; fi; "
     )
     script = enter_folder + wait_for_turn + copy_code
     if program.subfolder:
         script += f"cd {shlex.quote('./' + program.subfolder)}; "
+    # The file is renamed into place, since another replica may be reading it already.
+    script += (
+        f'if [ -n "${_FILE_PATH}" ]; then t="${_FILE_PATH}.$HOSTNAME.$$"; '
+        f'printf %s "${_FILE_TEXT}" >"$t"; mv -f "$t" "${_FILE_PATH}"; fi; '
+    )
     return ["/bin/sh", "-c", script + 'exec "$@"', "job", *program.command]
+
+
+def file_variables(path: str, text: str) -> dict[str, str]:
+    """The variables that make `command` write a file, at this path from where the job starts."""
+    return {_FILE_PATH: path, _FILE_TEXT: text}
 
 
 def clear_code(folder: Path) -> None:

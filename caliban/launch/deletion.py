@@ -1,9 +1,10 @@
 """Deletes finished jobs, with their files and whatever they left on their platform."""
 
 from collections import defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from caliban._os import files
-from caliban.runtime import guards
 from caliban.store import deletion, queries
 from caliban.store.records import JobRecord, Selection
 from caliban.sync import layout
@@ -22,29 +23,44 @@ def delete_jobs(launches: Launches, finished: Selection) -> None:
             submitted = list(map(launch.ref, jobs))
         if submitted:
             launch.backend.clean_up(submitted)
-        ids = [job.id for job in jobs]
-        with launches.history.read() as connection:
-            output_folders = queries.output_folders(connection, jobs[0].launch_id)
-        remaining_jobs = output_folders.keys() - set(ids)
-        _remove_files(launch, jobs, in_use={output_folders[job_id] for job_id in remaining_jobs})
+        _remove_job_folders(launch, jobs, outputs_of_others(launches, jobs))
         with launches.history.write() as connection:
-            deletion.delete_jobs(connection, ids)
+            deletion.delete_jobs(connection, [job.id for job in jobs])
+            is_gone = not queries.has_jobs(connection, launch.token)
+        if is_gone:
+            _remove_launch_files(launch)
 
 
-def _remove_files(launch: Launch, jobs: list[JobRecord], in_use: set[int]) -> None:
-    """`in_use` are the numbers of the job folders that hold a remaining job's outputs.
+def outputs_of_others(launches: Launches, jobs: Sequence[JobRecord]) -> dict[Path, int]:
+    """The output folders that these jobs may share with other attempts, with the newest of those.
 
-    A retry keeps its outputs in the first attempt's folder, so those must outlive that attempt.
+    A retry works in the output folder of the first attempt, so that must outlive the attempt.
     """
+    with launches.history.read() as connection:
+        sharing = queries.sharing_outputs(connection, {job.xgroup_id for job in jobs})
+        others = Selection(ids=sorted(set(sharing) - {job.id for job in jobs}))
+        return {
+            launches.of(job).output_dir(job): job.id
+            for job in queries.job_records(connection, others)
+        }
+
+
+def _remove_job_folders(launch: Launch, jobs: list[JobRecord], in_use: Collection[Path]) -> None:
     for job in jobs:
-        if job.number in in_use:
-            for path in launch.job_folder(job.number).glob("*"):
+        own = launch.job_paths(job.number)
+        if own.outputs in in_use:
+            for path in own.folder.glob("*"):
                 if not path.is_dir():
                     path.unlink()
-        for number in {job.number, job.outputs_of or job.number} - in_use:
-            files.remove_tree(launch.job_folder(number))
-    if not in_use:
-        launch.supervisor_log.unlink(missing_ok=True)
-        files.remove_tree(layout.git_templates(launch.token, launch.code.work_dir))
-        files.remove_tree(launch.folder / guards.FOLDER)
-        files.remove_if_empty(launch.folder)
+        for outputs in (own.outputs, launch.output_dir(job)):
+            if outputs not in in_use:
+                files.remove_tree(outputs.parent)
+        if launch.output_dir(job).parents[1] != launch.folder:
+            files.remove_if_empty(launch.output_dir(job).parents[1])
+
+
+def _remove_launch_files(launch: Launch) -> None:
+    for path in (launch.supervisor_log, *launch.notification_receipts()):
+        path.unlink(missing_ok=True)
+    files.remove_tree(layout.git_templates(launch.token, launch.code.work_dir))
+    files.remove_if_empty(launch.folder)

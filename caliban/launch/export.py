@@ -20,7 +20,7 @@ def write(history: History, plan: Plan, target: Path) -> list[Path]:
         environment = start.prepare(history, plan, store).code.environment or {}
     token = start.new_token()
     paths = []
-    for number, (_, spec) in enumerate(plan.render(plan.points)):
+    for number, (point, spec) in enumerate(plan.render(plan.points)):
         folder = Path(token, str(number))
         job = JobRef(
             id=number,
@@ -33,6 +33,7 @@ def write(history: History, plan: Plan, target: Path) -> list[Path]:
             folder=folder,
             output_dir=JobPaths(folder).outputs,
             grace=0,
+            extra_variables=point.inputs.variables,
         )
         path = target.with_stem(f"{target.stem}_{number}") if len(plan.points) > 1 else target
         as_text = _as_json if path.suffix == ".json" else _as_yaml

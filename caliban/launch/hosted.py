@@ -24,7 +24,7 @@ from caliban.store.history import Connection, History
 from caliban.store.launch_hosts import HostedLaunch, Remote
 from caliban.store.records import LaunchRecord, Selection
 from caliban.store.reserved_ids import IdBlock
-from caliban.sweep.points import MAX_JOBS
+from caliban.sweep.config import MAX_JOBS
 from caliban.sync import layout
 from caliban.sync.launches import Launch
 from caliban.sync.lease import SupervisorLease

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from caliban.config import settings
-from caliban.config.launch import FollowConfig, LaunchConfig, SweepConfig
+from caliban.config.launch import FollowConfig, LaunchConfig, SubmissionConfig, SweepConfig
 from caliban.config.options import Option, Options
 from caliban.errors import UsageError
 from caliban.platform import registry
@@ -22,6 +22,7 @@ def common_options() -> tuple[Option, ...]:
     return (
         *SweepConfig.declared_options(),
         *LaunchConfig.declared_options(),
+        *SubmissionConfig.declared_options(),
         *FollowConfig.declared_options(),
     )
 
@@ -54,6 +55,11 @@ def of_platform(config: LaunchConfig) -> Sequence[Option]:
 def gather(project: Path, flags: Options, profile: str | None = None) -> dict[str, Any]:
     """The value of every option of every platform, from flags, settings files and defaults."""
     return settings.gather(all_options(), flags, project, profile)
+
+
+def of_profile(project: Path, profile: str) -> dict[str, Any]:
+    """Only the values that this profile sets."""
+    return settings.of_profile(all_options(), project, profile)
 
 
 def refuse_flags_of_other_platforms(flags: Iterable[str], config: LaunchConfig) -> None:

@@ -5,15 +5,16 @@ Making a plan writes nothing and does not open the history.
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from caliban.compat import legacy_settings
 from caliban.config import home, settings
-from caliban.config.launch import CodeConfig, LaunchConfig
+from caliban.config.launch import CodeConfig, LaunchConfig, SubmissionConfig
+from caliban.config.launch_options import NOTIFY
 from caliban.config.options import Options
-from caliban.errors import UsageError
+from caliban.errors import MissingFlagError, UsageError
 from caliban.launch import options as launch_options
 from caliban.platform import registry
 from caliban.platform.api import Backend, Context, Task
@@ -46,10 +47,20 @@ class Plan:
     needs_new_xgroup: bool = False
     # For a resubmission, the job that each point is a new attempt at.
     supersedes: Sequence[int] = ()
+    # For `--keep_outputs`, the number of the job in whose output folder each point goes on.
+    outputs_of: Sequence[int] = ()
+    submission: SubmissionConfig = field(default_factory=SubmissionConfig, repr=False)
+    # One command has made several plans, and this one joins the queue of the one before it.
+    joins_previous: bool = False
 
     def __post_init__(self) -> None:
         # Rendering one task refuses, before anything is recorded, what the backend cannot run.
         self.backend.render(Task(self.program, []))
+        if self.submission.notify:
+            _check_notification_url(self.submission.notify)
+        flags = self.backend.context.flags
+        if self.config.retry_on and not self.config.retries and "retry_on" in flags:
+            raise MissingFlagError("--retry_on goes with --retries N. Add that.", "retries")
 
     @property
     def platform(self) -> str:
@@ -145,21 +156,38 @@ def scan_code(project: Path, program: Program | None, config: LaunchConfig) -> P
     own_folders = [home.path()]
     if config.work_dir_here:
         own_folders += [Path(config.work_dir_here), Path(config.work_dir_here, "caliban")]
+    must_freeze = (program.file if program else None, config.passing.params_file)
     return scan.scan_project(
         project,
         subfolder=config.code.subfolder(project),
         freeze=config.code.freeze,
         data=config.code.data,
-        keep=[program.file] if program and program.file else [],
+        keep=[path for path in must_freeze if path],
         link=[*config.code.link, *inputs],
         output=config.code.output,
-        secrets=_credential_files(config),
+        secrets=_credential_files(project, config),
         leave_out=own_folders,
     )
 
 
+def _check_notification_url(url: str) -> None:
+    try:
+        import apprise
+    except ImportError:
+        raise UsageError("--notify needs Apprise. Install Caliban's extra `notify`.") from None
+    import logging
+
+    logging.getLogger("apprise").disabled = True  # It would print the URL, which is a secret.
+    if not apprise.Apprise().add(url):
+        raise UsageError(
+            "--notify is not a URL that Apprise knows. Write one such as ntfy://TOPIC, "
+            "slack://TOKEN/CHANNEL or mailto://USER:PASSWORD@HOST."
+        )
+
+
 def _jobs_environ() -> dict[str, str]:
     environ = dict(os.environ)
+    environ.pop(NOTIFY.variable, None)
     # A Jupyter kernel sets this for its own plots. A job whose Python lacks that module would fail
     # as it imported Matplotlib.
     if environ.get("MPLBACKEND", "").startswith("module://matplotlib_inline"):
@@ -173,12 +201,14 @@ def _from_project(project: Path, path: str) -> str:
     return str(absolute.relative_to(project)) if absolute.is_relative_to(project) else path
 
 
-def _credential_files(config: LaunchConfig) -> list[Path]:
+def _credential_files(project: Path, config: LaunchConfig) -> list[Path]:
     paths = [
         os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"),
         *os.environ.get("KUBECONFIG", "").split(os.pathsep),
         config.backend.cloud_key,
     ]
-    if config.compat.mlflow_config is not None:  # That setting holds a database's password.
+    # One of these settings holds a database's password, and the other a service's token.
+    has_secret = config.compat.mlflow_config is not None
+    if has_secret or settings.project_file_mentions(project, NOTIFY.name):
         paths.append(settings.PROJECT_FILE)
     return [Path(path) for path in paths if path]

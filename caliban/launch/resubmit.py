@@ -1,44 +1,26 @@
 """Plans new attempts at past jobs."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from caliban.compat import legacy_jobs
-from caliban.config import settings
-from caliban.config.launch import CodeConfig, LaunchConfig, SearchConfig
+from caliban.config.launch import SubmissionConfig
 from caliban.config.options import Options
 from caliban.errors import UsageError
-from caliban.image.options import BUILDING
-from caliban.launch import moved_projects
 from caliban.launch import options as launch_options
+from caliban.launch import parents, passing, past_launches
+from caliban.launch.past_launches import Batch
 from caliban.launch.plan import Notify, Plan, open_backend, scan_code
+from caliban.platform.output_storage import storage_of
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.program import find_program
 from caliban.snapshot.scan import ProjectScan
 from caliban.states import FINAL, UNSUCCESSFUL
-from caliban.store import queries
+from caliban.store import lineage, queries
 from caliban.store.records import JobRecord, Selection
-from caliban.store.reuse import digest
 from caliban.sweep.points import Point
+from caliban.sync import layout, parent_outputs
 from caliban.sync.launches import Launches
-
-# `--same_code` refuses flags that would change the recorded code or image.
-_CODE_OPTIONS = {"link", "output", "freeze", "root", "data"}
-_IMAGE_OPTIONS = {"runtime", "image_id", "image_tag", *(option.name for option in BUILDING)}
-
-
-@dataclass
-class _Batch:
-    """Jobs that were launched in the same way, and so can be resubmitted as one launch."""
-
-    xgroup: str
-    config: LaunchConfig
-    code: CodeSpec
-    # By the id of the attempt that the new one will supersede.
-    jobs: dict[int, JobRecord] = field(default_factory=dict)
 
 
 def choose(launches: Launches, selection: Selection, all_jobs: bool) -> dict[int, JobRecord]:
@@ -71,6 +53,7 @@ def plan_attempts(
     chosen: Mapping[int, JobRecord],
     *,
     same_code: bool,
+    keep_outputs: bool,
     flags: Options,
     folder: Path,
     notify: Notify,
@@ -79,137 +62,109 @@ def plan_attempts(
 
     `folder` is where the user is. A project that is no longer where it was is looked for there.
     """
-    batches: dict[str, _Batch] = {}
-    by_launch: dict[int, _Batch] = {}
-    for newest, job in chosen.items():
-        batch = by_launch.get(job.launch_id or 0)
-        if batch is None:
-            batch = _empty_batch(launches, job, same_code)
-            if job.launch_id and not os.path.isdir(batch.code.project):
-                batch.code, batch.config = moved_projects.follow(
-                    launches.history.token,
-                    batch.code,
-                    batch.config,
-                    folder,
-                    notify,
-                    needs_links=same_code,
-                )
-            code = batch.code.to_mapping() if same_code else (batch.code.project, batch.code.module)
-            key = digest(job.xgroup_id, batch.config.to_mapping(), code)
-            batch = batches.setdefault(key, batch)
-            if job.launch_id:
-                by_launch[job.launch_id] = batch
-        batch.jobs[newest] = job
-    return [_plan(batch, same_code, flags, notify) for batch in batches.values()]
-
-
-def _empty_batch(launches: Launches, job: JobRecord, same_code: bool) -> _Batch:
-    launch = launches.of(job)
-    if launch.record:
-        return _Batch(launch.xgroup, launch.config, launch.code)
-    if same_code:
-        raise UsageError(f"The code of job {job.id} was never frozen. Drop --same_code.")
+    superseded = {job.id: newest for newest, job in chosen.items()}
     with launches.history.read() as connection:
-        legacy = legacy_jobs.reconstruct(job, queries.container_spec_of(connection, job))
-    config = LaunchConfig.parse(launch_options.gather(legacy.project, legacy.flags))
-    return _Batch(job.xgroup, config, CodeSpec(project=str(legacy.project), module=legacy.module))
+        newest_attempts = queries.job_records(connection, Selection(ids=list(chosen)))
+        previous = {job.id: job for job in newest_attempts} if keep_outputs else {}
+
+    def outputs_launch(job: JobRecord) -> str | None:
+        """The token of the launch whose folder has the outputs that the new attempt goes on in."""
+        return launches.of(previous[superseded[job.id]]).outputs_token if keep_outputs else None
+
+    plans: list[Plan] = []
+    for batch in past_launches.batches(
+        launches,
+        chosen.values(),
+        same_code=same_code,
+        folder=folder,
+        notify=notify,
+        apart_by=outputs_launch,
+    ):
+        plan = _plan(launches, batch, outputs_launch(batch.jobs[0]), same_code, flags, notify)
+        plan = replace(plan, supersedes=[superseded[job.id] for job in batch.jobs])
+        if keep_outputs:
+            attempts = [previous[job_id] for job_id in plan.supersedes]
+            _check_outputs_can_be_kept(launches, plan, attempts)
+            plan = replace(
+                plan,
+                outputs_of=[job.outputs_of or job.number for job in attempts],
+                joins_previous=bool(plans) and plans[-1].platform == plan.platform,
+            )
+        plans.append(plan)
+    return plans
 
 
-def _plan(batch: _Batch, same_code: bool, flags: Options, notify: Notify) -> Plan:
-    project = Path(batch.code.project)
-    if not same_code and not project.is_dir():
-        raise UsageError(
-            f"The project {project} is gone. If it has moved, resubmit from its new folder. "
-            "Or use --same_code for the recorded code."
-        )
-    values = _option_values(batch, same_code, flags)
-    if same_code and values.get("in_place"):
-        notify("These jobs ran in place. To get the recorded code, they now run in a copy of it.")
-        values["in_place"] = False
-    if same_code:  # On another platform, today's settings would otherwise fill this in.
-        values["root"] = batch.config.code.root
+def _plan(
+    launches: Launches,
+    batch: Batch,
+    outputs_launch: str | None,
+    same_code: bool,
+    flags: Options,
+    notify: Notify,
+) -> Plan:
+    project = batch.project
+    values = past_launches.option_values(batch, same_code, flags, notify)
     backend, config = open_backend(values, flags, project, notify)
+    config = replace(
+        config,
+        passing=batch.config.passing,
+        lineage=replace(batch.config.lineage, outputs_launch=outputs_launch),
+    )
     code: ProjectScan | CodeSpec
     if same_code:
         program = batch.code.program
-        code = batch.code
-        # The recorded environment means nothing on another platform or machine.
-        if _changes_platform(batch, flags) or _hosts(batch, flags) != batch.config.hosts:
-            code = replace(code, environment=None)
+        code = past_launches.recorded_code(batch, flags)
     else:
         program = find_program(project, batch.code.module)
         code = scan_code(project, program, config)
         program = program._replace(subfolder=code.subfolder)
+    points = [_next_attempt(launches, job, notify) for job in batch.jobs]
+    frozen = layout.snapshot(launches.history.token, batch.code) if same_code else None
+    file_values = (point.inputs.file_values for point in points)
+    config = passing.with_file_checked(config, backend, project, frozen, file_values)
+    submission = SubmissionConfig.parse(launch_options.gather(project, flags))
     return Plan(
         xgroup=batch.xgroup,
         config=config,
         backend=backend,
         project=project,
         program=program,
-        points=[
-            Point(job.args, job.script_args, job.params, job.spelling)
-            for job in batch.jobs.values()
-        ],
+        points=points,
         code=code,
         sweep_file=batch.code.sweep_file,
-        supersedes=list(batch.jobs),
+        submission=submission,
     )
 
 
-def _option_values(batch: _Batch, same_code: bool, flags: Options) -> dict[str, Any]:
-    """The recorded options, with the flags laid over them.
-
-    Today's settings count in two cases. On another platform they fill in what was never set, and
-    with today's code they add paths to link or to start empty.
-    """
-    platform = flags.get("platform", batch.config.platform).lower()
-    changes_platform = _changes_platform(batch, flags)
-    target = replace(batch.config, platform=platform, hosts=_hosts(batch, flags))
-    launch_options.refuse_flags_of_other_platforms(flags, target)
-    if same_code:
-        fixed = _CODE_OPTIONS if changes_platform else _CODE_OPTIONS | _IMAGE_OPTIONS
-        conflicts = sorted(flags.keys() & fixed)
-        if conflicts:
-            raise UsageError(f"--same_code keeps what --{conflicts[0]} would change. Drop one.")
-
-    declared = (*LaunchConfig.declared_options(), *launch_options.of_platform(target))
-    known = {option.name: option for option in declared}
-    # A resubmission runs given points, so it has no use for the options of a search.
-    recorded = replace(batch.config, search=SearchConfig()).to_mapping()
-    values = {name: recorded.get(name, option.fallback) for name, option in known.items()}
-    if same_code and not changes_platform:
-        return settings.overlay(known, values, flags)
-
-    project = Path(batch.code.project)
-    today = launch_options.gather(project, flags={})
-    if changes_platform:
-        search_options = {option.name for option in SearchConfig.declared_options()}
-        for name in known.keys() - search_options:
-            if name == "runtime" or recorded.get(name) in (None, []):
-                values[name] = today[name]
-    paths = {} if same_code else _merged_paths(project, values, today, flags)
-    return {**settings.overlay(known, values, flags), **paths}
+def _next_attempt(launches: Launches, job: JobRecord, notify: Notify) -> Point:
+    point = past_launches.point_of(job)
+    if not point.inputs.parent:
+        return point
+    return point._replace(inputs=point.inputs._replace(parent=parents.again(launches, job, notify)))
 
 
-def _merged_paths(project: Path, recorded: Options, today: Options, flags: Options) -> Options:
-    """The values of `link` and `output`. Where sources disagree on a path, the latest wins."""
-    original = CodeConfig.parse(recorded)
-    still_there = tuple(path for path in original.link if (project / path).exists())
-    sources = [replace(original, link=still_there), *map(CodeConfig.parse, (today, flags))]
-    is_linked: dict[str, bool] = {}
-    for source in sources:
-        is_linked.update((os.path.normpath(path), True) for path in source.link)
-        is_linked.update((os.path.normpath(path), False) for path in source.output)
-    return {
-        "link": [path for path, linked in is_linked.items() if linked],
-        "output": [path for path, linked in is_linked.items() if not linked],
-    }
-
-
-def _hosts(batch: _Batch, flags: Options) -> tuple[str, ...]:
-    return tuple(flags.get("host", batch.config.hosts))
-
-
-def _changes_platform(batch: _Batch, flags: Options) -> bool:
-    recorded = batch.config.platform
-    return str(flags.get("platform", recorded)).lower() != recorded.lower()
+def _check_outputs_can_be_kept(launches: Launches, plan: Plan, attempts: list[JobRecord]) -> None:
+    with launches.history.read() as connection:
+        needed = lineage.needed_parents(connection)
+    for job in attempts:
+        launch = launches.of(job)
+        if not launch.keeps_outputs:
+            raise UsageError(f"The outputs of job {job.id} were not kept. Drop --keep_outputs.")
+        if parent_outputs.PRUNED in job.details:
+            raise UsageError(f"The outputs of job {job.id} have been pruned. Drop --keep_outputs.")
+        is_same_place = (
+            plan.backend.keeps_outputs()
+            and storage_of(launch.backend).location == storage_of(plan.backend).location
+            and launch.code.work_dir == plan.config.code.work_dir
+        )
+        if not is_same_place:
+            raise UsageError(
+                f"With these flags, the new attempt could not reach the outputs of job {job.id}. "
+                f"To carry a copy over, use: caliban run --from {job.id}"
+            )
+        if job.id in needed:
+            raise UsageError(
+                f"Job {needed[job.id]} has yet to copy the outputs of job {job.id}, which a new "
+                "attempt would change. Wait for it to start."
+            )
+        launch.require_folder(job)

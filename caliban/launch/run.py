@@ -4,18 +4,44 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from caliban.config import home
 from caliban.config.documents.text import Source
-from caliban.config.launch import LaunchConfig, SearchConfig, SweepConfig
+from caliban.config.launch import (
+    LaunchConfig,
+    LineageConfig,
+    SearchConfig,
+    SubmissionConfig,
+    SweepConfig,
+)
 from caliban.config.options import Options
 from caliban.errors import MissingFlagError, UsageError
+from caliban.launch import passing
 from caliban.launch.plan import Notify, Plan, open_backend, scan_code
 from caliban.snapshot import scan
+from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.program import find_program
+from caliban.snapshot.store import Snapshot
 from caliban.sweep import serialization
 from caliban.sweep.config import is_stdin, parse_grids
 from caliban.sweep.points import Sweep
+from caliban.sweep.templates import Template
+
+
+class Basis(NamedTuple):
+    """What a run takes from earlier jobs, with `--like` or `--from`. By default, nothing."""
+
+    templates: Sequence[Template] = ()
+    lineage: LineageConfig = LineageConfig()
+    # Whether the sweep's own values go in the `--params_file`, if there is one.
+    is_sweep_in_file: bool = True
+    # For `--same_code`: what the earlier jobs ran, and where it is stored.
+    code: CodeSpec | None = None
+    snapshot: Snapshot | None = None
+
+
+_NO_BASIS = Basis()
 
 
 def plan_run(
@@ -27,6 +53,7 @@ def plan_run(
     flags: Collection[str],
     sweep_source: Source | None,
     notify: Notify,
+    basis: Basis = _NO_BASIS,
 ) -> Plan:
     """Raises UsageError.
 
@@ -35,18 +62,31 @@ def plan_run(
     """
     sweep = SweepConfig.parse(values)
     requested = LaunchConfig.parse(values)
-    program = find_program(project, module)
+    program = basis.code.program if basis.code else find_program(project, module)
     seed = requested.search.seed
     if seed is None:
         seed = int.from_bytes(os.urandom(3), "big")
     grids = parse_grids(sweep_source, sweep.axes, notify)
-    points = Sweep(grids, sweep.arg_style, script_args, requested.search.trials, seed)
+    points = Sweep(
+        grids,
+        sweep.arg_style,
+        script_args,
+        requested.search.trials,
+        seed,
+        is_in_file=bool(requested.passing.params_file) and basis.is_sweep_in_file,
+        templates=basis.templates,
+    )
 
     backend, config = open_backend(values, flags, project, notify)
     _check_search(config, sweep, points, flags)
     config = replace(
-        config, search=_settled_search(config.search, sweep, points, script_args, seed)
+        config,
+        search=_settled_search(config.search, sweep, points, script_args, seed),
+        lineage=basis.lineage,
     )
+    config = passing.settled(config, backend, project, basis.snapshot, points)
+    submission = SubmissionConfig.parse(values)
+    _check_append(submission, sweep, flags)
 
     if "ignore_changes" in flags and sweep.ignore_changes and not sweep.skip_done:
         raise MissingFlagError("--ignore_changes goes with --skip_done. Add that.", "skip_done")
@@ -65,12 +105,25 @@ def plan_run(
         project=project,
         program=program._replace(subfolder=config.code.subfolder(project)),
         points=points,
-        code=scan_code(project, program, config),
+        code=basis.code or scan_code(project, program, config),
         sweep_file=sweep_file,
         skip_done=sweep.skip_done,
         ignore_changes=sweep.ignore_changes,
         needs_new_xgroup=not sweep.xgroup,
+        submission=submission,
     )
+
+
+def _check_append(submission: SubmissionConfig, sweep: SweepConfig, flags: Collection[str]) -> None:
+    if "append" not in flags or not submission.append:
+        return
+    if not sweep.xgroup:
+        raise MissingFlagError("--append joins a group's queue. Name the group with -g.", "xgroup")
+    if "parallel" in flags:
+        raise UsageError(
+            "With --append, the jobs share the --parallel of the running launch. To change that, "
+            "use caliban resume --parallel N."
+        )
 
 
 def _check_search(
@@ -107,5 +160,6 @@ def _settled_search(
         "grids": serialization.encode(points.grids),
         "style": sweep.arg_style,
         "script_args": list(script_args),
+        "templates": [template.to_json() for template in points.templates],
     }
     return replace(search, space=space)

@@ -16,6 +16,7 @@ from caliban.store import queries
 from caliban.store.history import Connection, History
 from caliban.store.records import Selection
 from caliban.store.reuse import digest
+from caliban.sweep.inputs import Inputs, pick_placeholder
 from caliban.sweep.points import Point
 from caliban.sync import layout
 from caliban.sync.launches import Launches
@@ -64,9 +65,18 @@ def remaining_points(
     same_code = list(earlier)
     if not plan.ignore_changes:
         same_code = _unchanged_launches(history, earlier, plan, manifest, not_code)
-    done_args = queries.args_of(connection, done_or_running._replace(launches=same_code))
-    done = {digest(args) for args in done_args}
-    return (point for point in plan.points if digest(point.args) not in done)
+    done_jobs = queries.args_and_inputs(connection, done_or_running._replace(launches=same_code))
+    done = {_identity(args, inputs) for args, inputs in done_jobs}
+    return (point for point in plan.points if _identity(point.args, point.inputs) not in done)
+
+
+def _identity(args: Sequence[str], inputs: Inputs) -> str:
+    """Equal for jobs that are given the same things."""
+    # What `--pick` passes follows from the parent, and may still be a placeholder.
+    picked = tuple(filter(None, (*inputs.picks.values(), *map(pick_placeholder, inputs.picks))))
+    words = [*args, *(f"{name}={value}" for name, value in sorted(inputs.variables.items()))]
+    words = [word for word in words if not word.rstrip("'").endswith(picked)]
+    return digest(words, inputs.file_values or None, inputs.parent.id if inputs.parent else None)
 
 
 def _runs_same_script(earlier: CodeSpec, plan: Plan) -> bool:

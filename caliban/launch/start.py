@@ -10,8 +10,9 @@ from pathlib import Path
 
 from caliban._os import files
 from caliban.config import home
+from caliban.config.launch_options import NOTIFY
 from caliban.errors import UsageError
-from caliban.launch import named_inputs, skip_done
+from caliban.launch import named_inputs, parents, queue_control, skip_done
 from caliban.launch.plan import Plan
 from caliban.search import trials
 from caliban.snapshot import fingerprints, git, kinds, repositories, scan
@@ -24,7 +25,7 @@ from caliban.store.recording import NewJob, NewLaunch
 from caliban.supervisor import process
 from caliban.sweep.points import Point
 from caliban.sync import layout
-from caliban.sync.launches import Launch
+from caliban.sync.launches import Launch, Launches
 from caliban.sync.lease import SupervisorLease
 
 _LARGE_SWEEP = 5_000  # Recording this many jobs takes about half a second.
@@ -58,6 +59,7 @@ def prepare(history: History, plan: Plan, store: SnapshotStore) -> PreparedPlan:
 
     Keep `store` open until `start` has returned, or `gc` could remove the frozen code.
     """
+    parents.check_remote_parents(Launches(history), plan)
     code = freeze(history, plan, store)
     snapshot = layout.snapshot(history.token, code)
     code = _with_fingerprints(code, plan, snapshot.manifest().outputs)
@@ -108,14 +110,22 @@ def _with_fingerprints(code: CodeSpec, plan: Plan, outputs: list[str]) -> CodeSp
 
 
 def start(
-    history: History, prepared: PreparedPlan, check_interrupt: Callable[[], None]
+    history: History,
+    prepared: PreparedPlan,
+    check_interrupt: Callable[[], None],
+    previous: Launch | None = None,
 ) -> Launch | None:
     """Record the launch, whole or not at all, and start its supervisor.
 
     Returns None if `--skip_done` left no job to run. `check_interrupt` is called as the jobs are
-    written, and may raise to abandon the launch.
+    written, and may raise to abandon the launch. `previous` is the launch that the same command
+    has just started, if any.
     """
     plan = prepared.plan
+    if plan.needs_new_xgroup and previous:  # The plans of one command share one new group.
+        plan = replace(plan, xgroup=previous.xgroup, needs_new_xgroup=False)
+        prepared = replace(prepared, plan=plan)
+    joins = previous.id if plan.joins_previous and previous else None
     # The lease is taken first, so that nobody sees the new jobs as a queue with no supervisor.
     lease = SupervisorLease(history.token, new_token())
     descriptor = lease.acquire()
@@ -125,13 +135,18 @@ def start(
     try:
         _make_git_templates(history, prepared, templates)
         with transaction(history, plan) as connection:
+            if plan.submission.append and joins is None:
+                joins = queue_control.launch_to_join(history, connection, plan)
             launch_id = record_launch(
-                history, connection, prepared, lease.launch_token, check_interrupt
+                history, connection, prepared, lease.launch_token, check_interrupt, joins
             )
             if launch_id is None:
                 return None
             (record,) = queries.launch_records(connection, [launch_id])
-            lease.save_environment(plan.backend.context.environ)
+            environ = dict(plan.backend.context.environ)
+            if plan.submission.notify:  # The supervisor takes it out again.
+                environ[NOTIFY.variable] = plan.submission.notify
+            lease.save_environment(environ)
         launch = Launch(history, record.platform, record)
         process.spawn(history, launch, descriptor)
         return launch
@@ -185,6 +200,7 @@ def record_launch(
     prepared: PreparedPlan,
     token: str,
     check_interrupt: Callable[[], None],
+    joins: int | None = None,
 ) -> int | None:
     """Write the launch and its jobs, and return its id. Returns None if it would have no jobs."""
     plan = prepared.plan
@@ -208,6 +224,7 @@ def record_launch(
         container_spec=prepared.code.to_mapping(),
         image=prepared.code.image,
         planned=len(plan.points) - plan.trial_size if plan.is_adaptive else 0,
+        joins=joins,
     )
     return recording.record(connection, launch, _new_jobs(plan, points, check_interrupt))
 
@@ -227,4 +244,9 @@ def _new_jobs(
 ) -> Iterator[NewJob]:
     for index, (point, spec) in enumerate(plan.render(points)):
         check_interrupt()
-        yield NewJob(point, spec, retry_of=plan.supersedes[index] if plan.supersedes else None)
+        yield NewJob(
+            point,
+            spec,
+            retry_of=plan.supersedes[index] if plan.supersedes else None,
+            outputs_of=plan.outputs_of[index] if plan.outputs_of else None,
+        )

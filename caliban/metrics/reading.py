@@ -8,13 +8,13 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from caliban.metrics import links, naming, sources
+from caliban.metrics import inherited, links, naming, sources
 from caliban.metrics.catalog import Catalog, Job
 from caliban.metrics.curves import Changes, Loader, Stored
 from caliban.metrics.notices import Notice, NoticeKind, PassedOver
 from caliban.metrics.points import Columns
 from caliban.metrics.readers import Growth
-from caliban.metrics.readers.protocol import Batch, Cursor, Ending, NotMetrics, Rewritten
+from caliban.metrics.readers.protocol import Batch, Cursor, Ending, Found, NotMetrics, Rewritten
 from caliban.metrics.series import Evidence, Series, SourceKind, Tally
 from caliban.metrics.settings import ReadingSettings
 from caliban.metrics.sources import Input, JobFiles
@@ -146,12 +146,12 @@ class Reading:
             self._drop_points(state)
             state.rejection, state.notices, has_more = str(reason), [], False
         else:
-            self._take(batch, state)
+            self._take(batch, _own_series(input, batch), state)
         state.fingerprint = _fingerprint(input, state.cursor)
         is_stuck = format.growth is Growth.APPENDED and state.cursor.offset == offset
         return has_more and not is_stuck
 
-    def _take(self, batch: Batch, state: SourceState) -> None:
+    def _take(self, batch: Batch, all_found: Sequence[Found], state: SourceState) -> None:
         state.links = links.joined(state.links, batch.links)
         state.runs.update(batch.runs)
         if state.purge_step is not None:
@@ -161,7 +161,7 @@ class Reading:
             if len(state.passed_over) < _MOST_PASSED_OVER:
                 state.passed_over.setdefault(sources.printable(sample), reason)
         names = Counter(map(_is_numbered, state.tallies))
-        for found in batch.found():
+        for found in all_found:
             series = _tidied(found.series)
             if series not in state.tallies:
                 names[_is_numbered(series)] += 1
@@ -250,11 +250,20 @@ def _read_with(input: Input) -> list[object]:
 
 
 def _skip_inherited(input: Input, cursor: Cursor) -> None:
-    """The project's rows are read, for the sake of their header, and thrown away."""
+    """The project's or the parent's rows are read, for the sake of a header, and thrown away."""
+    if input.parents_copies and input.format.growth is Growth.QUERIED:
+        inherited.skip_parents_rows(input.format, input.source, input.parents_copies[0], cursor)
     if input.inherited_bytes and input.format.growth is Growth.APPENDED:
         start = input.source._replace(end=input.inherited_bytes, ending=Ending.CLEAN)
         while input.format.read(start, cursor, Batch()):
             pass
+
+
+def _own_series(input: Input, batch: Batch) -> list[Found]:
+    found = batch.found()
+    if not input.parents_copies or input.format.growth is not Growth.REPLACED:
+        return found
+    return inherited.without_parents_points(found, input.format, input.source, input.parents_copies)
 
 
 def _fingerprint(input: Input, cursor: Cursor) -> list[int]:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from caliban.metrics import readers
+from caliban.metrics import inherited, readers
+from caliban.metrics.inherited import ParentFile
 from caliban.metrics.notices import Notice, NoticeKind, PassedOver
 from caliban.metrics.points import OUTPUT
 from caliban.metrics.readers import Format
@@ -39,6 +40,7 @@ class Inheritance(NamedTuple):
 
     untouched: Collection[str] = ()  # The job is known not to have written these.
     frozen: Mapping[str, FrozenFile] = {}
+    from_parent: Mapping[str, ParentFile] = {}
 
 
 class JobFiles(NamedTuple):
@@ -68,6 +70,7 @@ class Input(NamedTuple):
     format: Format
     source: Source
     inherited_bytes: int = 0  # The project's own copy had these, so they are not the job's.
+    parents_copies: Sequence[Path] = ()  # The parent's files that this one may have carried on.
 
 
 class Survey(NamedTuple):
@@ -100,16 +103,17 @@ def _size(path: Path) -> int:
 
 
 def _add_files(survey: Survey, job: JobFiles, outputs: Path, globs: Sequence[str]) -> None:
-    names = _without_older_states(sorted(_candidates(str(outputs), "", globs), key=natural_order))
+    names = sorted(_candidates(str(outputs), "", globs), key=natural_order)
     if not names:
         return
+    inheritance = job.inheritance()
+    names = _without_older_states(_without_parents(survey, outputs, names, inheritance))
     if len(names) > MOST_FILES:
         message = (
             f"Only {MOST_FILES:,} of its {len(names):,} metric files were read, which is the limit."
         )
         survey.notices.append(Notice(NoticeKind.LIMIT, message))
         names = sorted(names, key=lambda name: name.count("/"))[:MOST_FILES]
-    inheritance = job.inheritance()
     for name in names:
         path, shown = outputs / name, printable(name)
         if path.is_symlink():
@@ -118,20 +122,46 @@ def _add_files(survey: Survey, job: JobFiles, outputs: Path, globs: Sequence[str
         elif name not in inheritance.untouched:
             source = Source(path, shown, _size(path), job.ending, _is_requested(name, globs))
             try:
-                _add_file(survey, source, inheritance.frozen.get(name))
+                _add_file(survey, source, name, inheritance)
             except FileNotFoundError:  # The job has just renamed it.
                 continue
             except OSError as error:
                 survey.notices.append(unreadable(shown, error))
 
 
-def _add_file(survey: Survey, source: Source, frozen: FrozenFile | None) -> None:
+def _without_parents(
+    survey: Survey, outputs: Path, names: list[str], inheritance: Inheritance
+) -> list[str]:
+    """Leave out the files that came from the job's parent, and that it has not written to."""
+    own = []
+    for name in names:
+        original = inheritance.from_parent.get(name)
+        if original and inherited.is_untouched(outputs / name, original):
+            survey.passed_over.append(PassedOver(printable(name), "", "It is its parent's."))
+        else:
+            own.append(name)
+    return own
+
+
+def _add_file(survey: Survey, source: Source, name: str, inheritance: Inheritance) -> None:
     format = readers.format_of(source)
     if format is None or source.end == 0:
         return
-    inherited = frozen.size if frozen and _starts_with(source.path, frozen) else 0
-    if inherited < source.end:
-        survey.inputs.append(Input(f"{format.kind.value}:{source.name}", format, source, inherited))
+    key = f"{format.kind.value}:{source.name}"
+    namesakes = [
+        file
+        for path, file in inheritance.from_parent.items()
+        if os.path.basename(path) == os.path.basename(name)
+    ]
+    originals = [FrozenFile(file.size, file.digest) for file in namesakes if file.digest]
+    # A file that is no longer than the parent's was written anew, by a job with the same result.
+    originals = [file for file in originals if file.size < source.end]
+    if name in inheritance.frozen:
+        originals.append(inheritance.frozen[name])
+    skipped = max((file.size for file in originals if _starts_with(source.path, file)), default=0)
+    if skipped < source.end:
+        copies = [Path(file.copy) for file in namesakes if file.copy]
+        survey.inputs.append(Input(key, format, source, skipped, copies))
     elif source.ending is not Ending.NOT_YET:
         message = (
             f"{source.name} is the same as the project's own copy, so it was not read. "
@@ -152,8 +182,13 @@ def _candidates(folder: str, above: str, globs: Sequence[str]) -> Iterator[str]:
         if entry.is_dir(follow_symlinks=False):
             if entry.name not in _NEVER_SEARCHED and name.count("/") < 50:
                 yield from _candidates(entry.path, f"{name}/", globs)
-        elif (readers.has_known_name(name) or _is_requested(name, globs)) and entry.is_file():
+        elif is_candidate(name, globs) and entry.is_file():
             yield name
+
+
+def is_candidate(name: str, globs: Sequence[str]) -> bool:
+    """Whether a file with this path within a job's outputs is looked at for metrics."""
+    return readers.has_known_name(name) or _is_requested(name, globs)
 
 
 def _is_requested(name: str, globs: Sequence[str]) -> bool:

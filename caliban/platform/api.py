@@ -111,6 +111,8 @@ class JobRef(NamedTuple):
     grace: float  # Seconds from SIGTERM to SIGKILL, if it is stopped.
     details: Mapping[str, Any] = _NOTHING  # The stored `details` of its earlier observations.
     mlflow: bool = False  # Whether to tell MLflow the job's group and name.
+    # Variables that only this job gets, such as a sweep's values. They are set only for `submit`.
+    extra_variables: Mapping[str, str] = _NOTHING
 
     def workdir(self, args: Sequence[str] = ()) -> Workdir:
         """Its `output_dir`. `fill()` adds the code before a run, and `clear()` removes it."""
@@ -133,7 +135,7 @@ class JobRef(NamedTuple):
 
         The backend must add `CALIBAN_OUTPUT_DIR` itself.
         """
-        variables = {}
+        variables = dict(self.extra_variables)
         if self.mlflow:
             variables["MLFLOW_EXPERIMENT_NAME"] = self.xgroup
             variables["MLFLOW_RUN_NAME"] = f"job-{self.id}"

@@ -1,9 +1,11 @@
 """Says what a table's jobs are ranked by, in the same words wherever the table is shown."""
 
+import math
 from collections.abc import Sequence
 
 from caliban.metrics.summary import mean_of
-from caliban.results.table import Table
+from caliban.results import parameters
+from caliban.results.table import Table, Trial
 from caliban.text import phrases
 
 _MAX_CANDIDATES = 8
@@ -46,6 +48,41 @@ def basis(table: Table) -> str:
     if table.mean_over:
         value += f", averaged over {' and '.join(table.mean_over)}"
     return f"{value}, {'highest' if table.objective.maximize else 'lowest'} first"
+
+
+def best_trial(table: Table) -> str | None:
+    """As in `job 4, val_acc 0.97, lr=0.1`. None if nothing can be ranked yet."""
+    trials = table.trials()
+    if not trials or table.objective is None:
+        return None
+    jobs = trials[0].jobs
+    outcome = f"{table.objective.metric} {score(table, trials[0])}"
+    if table.mean_over:
+        subject = phrases.job_ids(sorted(job.id for job in jobs))
+        outcome += f" (the mean over {' and '.join(table.mean_over)})"
+    else:
+        subject = f"job {jobs[0].id}"
+        if len(jobs) > 1:
+            outcome += f" (the mean of its trial's {len(jobs)})"
+    label = parameters.label(
+        jobs[0], [name for name in table.params if name not in table.mean_over]
+    )
+    return ", ".join(filter(None, (subject, outcome, label)))
+
+
+def score(table: Table, trial: Trial) -> str:
+    assert table.objective
+    return number(-trial.cost if table.objective.maximize else trial.cost)
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if math.isnan(value):
+        return "NaN"
+    if 1e5 <= abs(value) < 1e9:  # These are usually counts, which read badly with an exponent.
+        return f"{value:.0f}"
+    return f"{value:.5g}"
 
 
 def _no_winner(table: Table) -> str:

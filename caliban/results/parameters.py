@@ -5,23 +5,19 @@ the same parameter.
 """
 
 import json
-import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 from caliban.config.documents import bare
+from caliban.sweep import arguments
+from caliban.sweep.inputs import Parent
 from caliban.sweep.values import as_number
 
 # These two columns stand among the parameters, and are shown when they differ between jobs.
 SCRIPT = "SCRIPT"
 ARGS = "ARGS"  # The arguments after `--` that have no name.
-
-_FLAG = re.compile(
-    r"(?:--(?P<long>[^\W\d][\w.-]*)|(?P<short>-[A-Za-z][\w.-]*))(?:=(?P<value>.*))?", re.S
-)
-_ASSIGNMENT = re.compile(r"(?P<name>[+~]{0,2}[^\W\d][\w./@-]*)=(?P<value>.*)", re.S)
 
 
 class Parameters(NamedTuple):
@@ -42,70 +38,53 @@ def collect(
     script_args: Sequence[str],
     env: Mapping[str, str],
     script: str,
+    *,
+    in_file: Mapping[str, Any] | None = None,
+    parent: Parent | None = None,
 ) -> Parameters:
-    """The sweep's parameters, then the named arguments after `--`, and `--env K=V` as `env.K`."""
-    if not script_args and not env:
+    """All of a job's parameters. Where several have one name, the first of these counts.
+
+    They are the sweep's, the named arguments after `--`, the values in its `--params_file`,
+    `--env K=V` as `env.K`, and its parent's.
+    """
+    if not (script_args or env or in_file or parent):
         return Parameters(swept, swept_spelling, (), script)
     from_args = _parse_arguments(tuple(map(str, script_args)))  # `caliban.history` takes numbers.
+    variables = {f"env.{variable}": text for variable, text in env.items()}
+    others = [
+        (from_args.values, from_args.spelling),
+        (in_file or {}, {}),
+        ({name: _typed_value(text) for name, text in variables.items()}, variables),
+    ]
+    if parent:
+        others.append((parent.params, parent.spelling))
     values = dict(swept)
     spelling = dict(swept_spelling)
-    for name, value in from_args.values.items():
-        if name not in swept:
-            values[name] = value
-            spelling[name] = from_args.spelling[name]
-    for variable, text in env.items():
-        name = f"env.{variable}"
-        if name not in values:
-            values[name] = _typed_value(text)
-            spelling[name] = text
+    for other_values, other_spelling in others:
+        for name, value in other_values.items():
+            if name not in values:
+                values[name] = value
+                if name in other_spelling:
+                    spelling[name] = other_spelling[name]
     return Parameters(values, spelling, from_args.unnamed_args, script)
 
 
 @lru_cache(256)
 def _parse_arguments(args: tuple[str, ...]) -> Parameters:
-    """Reads `--k v`, `--k=v`, `k=v` and a bare `--k`, which is true.
-
-    A name with several values, as in `--k 1 2` or `--k a --k b`, gets the list of them.
-    """
+    """A bare `--k` is true. A name with several values, as in `--k 1 2`, gets the list of them."""
     texts: dict[str, list[str]] = {}
     unnamed: list[str] = []
-    open_flag = None  # The flag whose values may follow.
-    for position, arg in enumerate(args):
-        if arg == "--":
-            unnamed += args[position:]
-            break
-        flag = _FLAG.fullmatch(arg)
-        assignment = _ASSIGNMENT.fullmatch(arg)
-        if flag:
-            name = flag["long"] or flag["short"]
-            texts.setdefault(name, [])
-            open_flag = name if flag["value"] is None else None
-            if flag["value"] is not None:
-                texts[name].append(flag["value"])
-        elif open_flag and _continues_flag(args[position - 1], arg):
-            texts[open_flag].append(arg)
-        elif assignment:
-            texts.setdefault(assignment["name"], []).append(assignment["value"])
-            open_flag = None
+    for argument in arguments.group(args):
+        if argument.name is None:
+            unnamed += argument.words
         else:
-            unnamed.append(arg)
-            open_flag = None
+            texts.setdefault(argument.name, []).extend(argument.values)
     values: dict[str, Any] = {}
     for name, flag_texts in texts.items():
         items = [_typed_value(text) for text in flag_texts] or [True]
         values[name] = items[0] if len(items) == 1 else items
     spelling = {name: " ".join(flag_texts) for name, flag_texts in texts.items()}
     return Parameters(values, spelling, unnamed, script="")
-
-
-def _continues_flag(previous: str, arg: str) -> bool:
-    """A flag takes the word after it, and then more only while they are all numbers.
-
-    In `--multirun lr=0.1`, that word is a parameter of its own.
-    """
-    if _FLAG.fullmatch(previous):
-        return not _ASSIGNMENT.fullmatch(arg)
-    return as_number(previous) is not None and as_number(arg) is not None
 
 
 def _typed_value(text: str) -> Any:

@@ -9,7 +9,7 @@ from caliban.results.parameters import Parameters
 from caliban.states import JobStatus
 from caliban.store import metrics, queries
 from caliban.store.metrics import Result
-from caliban.store.records import Selection
+from caliban.store.records import JobRecord, Selection
 from caliban.sync.launches import Launch, Launches
 
 
@@ -35,10 +35,25 @@ class Row(NamedTuple):
     def experiment(self) -> tuple[object, ...]:
         """Equal for attempts at one experiment. Release 1.0 left `--env` out of their ids."""
         env = self.launch.env if self.launch else {}
-        return (self.result.experiment_id, *sorted(env.items()))
+        parent = self.result.inputs.parent  # An import does not keep it in their ids either.
+        return (self.result.experiment_id, parent and parent.id, *sorted(env.items()))
 
     def summary(self, name: str) -> Summary | None:
         return self.result.summary(name)
+
+
+def parameters_of(job: Result | JobRecord, launch: Launch | None) -> Parameters:
+    if launch is None:
+        return parameters.collect(job.params, job.spelling, job.script_args, env={}, script="")
+    return parameters.collect(
+        job.params,
+        job.spelling,
+        job.script_args,
+        launch.env,
+        launch.code.script,
+        in_file=launch.config.passing.file_params,
+        parent=job.inputs.parent,
+    )
 
 
 def load(launches: Launches, selection: Selection) -> list[Row]:
@@ -53,8 +68,7 @@ def load(launches: Launches, selection: Selection) -> list[Row]:
     rows = []
     for job in results:
         launch = by_id.get(job.launch_id)
-        env, script = (launch.env, launch.code.script) if launch else ({}, "")
-        collected = parameters.collect(job.params, job.spelling, job.script_args, env, script)
+        collected = parameters_of(job, launch)
         rows.append(Row(job.id, job.status, collected, launch, job, facts))
     return rows
 

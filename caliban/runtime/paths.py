@@ -69,6 +69,11 @@ class JobPaths:
         """The job's working folder. An automatic retry uses that of the first attempt instead."""
         return self.folder / "outputs"
 
+    @property
+    def inherited_metrics(self) -> Path:
+        """Describes the metric files that came from its parent. See `caliban.metrics.inherited`."""
+        return self.folder / ".inherited"
+
     # Jobs that a shim runs: local and Slurm jobs.
 
     @cached_property  # It is used several times in each poll of each job.

@@ -16,6 +16,7 @@ from caliban.store.history import Connection, History
 from caliban.store.records import Selection
 from caliban.sweep import serialization
 from caliban.sweep.points import Point, Sweep
+from caliban.sweep.templates import Template
 from caliban.sync import ingestion
 from caliban.sync.launches import Launches
 
@@ -35,7 +36,12 @@ def next_trial(connection: Connection, config: LaunchConfig, xgroups: Sequence[i
     objective = Objective.from_config(config.metrics)
     assert space and objective and seed is not None, "planning a TPE search ensures these"
     sweep = Sweep(
-        serialization.decode(space["grids"]), space["style"], space["script_args"], trials=1
+        serialization.decode(space["grids"]),
+        space["style"],
+        space["script_args"],
+        trials=1,
+        is_in_file=config.passing.is_sweep_in_file,
+        templates=[Template.from_json(stored) for stored in space.get("templates", ())],
     )
     known = metrics.results(connection, Selection(xgroups=xgroups).newest())
     return tpe.next_trial(sweep, objective, known, seed)

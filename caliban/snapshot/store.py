@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from caliban._os import files, locks
 from caliban.config import home
-from caliban.errors import CalibanError
+from caliban.errors import CalibanError, UsageError
 from caliban.snapshot.manifest import FrozenFile, Manifest
 
 if TYPE_CHECKING:
@@ -163,6 +163,13 @@ class Snapshot(NamedTuple):
 
     def manifest(self) -> Manifest:
         return self.store.manifest(self.digest)
+
+    def frozen_file(self, path: str) -> Path:
+        """Where the content of this file of the project is stored. Raises UsageError."""
+        file = self.manifest().files.get(os.path.normpath(os.path.join(self.subfolder, path)))
+        if file is None:
+            raise UsageError(f"{path} is not among the frozen code.")
+        return Path(self.store.content_path(file.digest))
 
 
 def build_manifest(

@@ -19,6 +19,7 @@ from caliban.states import JobStatus
 from caliban.store import queries
 from caliban.store.records import Selection
 from caliban.store.tables import experiments, job_inputs, jobs, metric_points, metric_readings
+from caliban.sweep.inputs import Inputs
 
 _CHUNKS_AT_ONCE = 16
 
@@ -36,6 +37,10 @@ class Result(NamedTuple):
     script_args: list[str]
     summaries: Summaries | None
     stored_inputs: dict[str, Any] | None
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs.from_json(self.stored_inputs)
 
     def summary(self, name: str) -> Summary | None:
         """`name` may also be one of the metric's aliases."""

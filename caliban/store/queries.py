@@ -22,6 +22,7 @@ from caliban.store.tables import (
     xgroup_notes,
     xgroups,
 )
+from caliban.sweep.inputs import Inputs
 
 _PAGE = 2000
 # The number in the names of a job's files. An imported job keeps the id that it had before.
@@ -71,6 +72,11 @@ _STOPPED_BEFORE_SUBMISSION = select(jobs.c.id).where(
     jobs.c.launch_id == bindparam("launch"),
     jobs.c.status == JobStatus.SUBMITTING,
     jobs.c.stop_grace.is_not(None),
+)
+# The jobs that a supervisor may claim.
+MAY_START = (
+    jobs.c.status == JobStatus.QUEUED,
+    jobs.c.reason.is_distinct_from(str(Reason.WAITING_FOR_PARENT)),
 )
 
 
@@ -160,6 +166,14 @@ def in_flight_of_launch(connection: Connection, launch_id: int) -> list[LiveJob]
 def has_stop_request(connection: Connection, launch_id: int) -> bool:
     """Whether a stop has been requested for any job of the launch that is still SUBMITTING."""
     return connection.scalar(_STOPPED_BEFORE_SUBMISSION, {"launch": launch_id}) is not None
+
+
+def has_job_to_start(connection: Connection, launch_id: int) -> bool:
+    """Whether the launch has a job that waits only for its turn, or a search with trials left."""
+    ready = select(jobs.c.id).where(jobs.c.launch_id == launch_id, *MAY_START).limit(1)
+    if connection.scalar(ready) is not None:
+        return True
+    return any(search.planned for search in searches(connection, Selection(launches=[launch_id])))
 
 
 def counts(connection: Connection, selection: Selection) -> dict[JobStatus, int]:
@@ -276,6 +290,11 @@ def group_records(connection: Connection, ids: Collection[int]) -> list[GroupRec
     ]
 
 
+def next_attempt(connection: Connection, job_id: int) -> JobRecord | None:
+    row = connection.execute(_JOBS.where(jobs.c.retry_of == job_id)).first()
+    return JobRecord._make(row) if row else None
+
+
 def newest_attempt(connection: Connection, job_id: int) -> int:
     """The id of the last job in this job's chain of attempts."""
     while later := connection.scalar(select(jobs.c.id).where(jobs.c.retry_of == job_id)):
@@ -309,24 +328,32 @@ def failures_since(
     return job_ids(connection, selection._replace(ids=ids)), newest
 
 
-def args_of(connection: Connection, selection: Selection) -> Iterator[list[str]]:
-    query = select(experiments.c.argv).join_from(jobs, experiments).where(*conditions(selection))
-    yield from connection.scalars(query)
+def args_and_inputs(
+    connection: Connection, selection: Selection
+) -> Iterator[tuple[list[str], Inputs]]:
+    query = (
+        select(experiments.c.argv, job_inputs.c.inputs)
+        .join_from(jobs, experiments)
+        .outerjoin(job_inputs, job_inputs.c.job_id == jobs.c.id)
+    )
+    for args, inputs in connection.execute(query.where(*conditions(selection))):
+        yield args, Inputs.from_json(inputs)
 
 
 def launch_ids(connection: Connection, token: str) -> list[int]:
     return list(connection.scalars(select(launches.c.id).filter_by(token=token)))
 
 
-def output_folders(connection: Connection, launch_id: int | None) -> dict[int, int]:
-    """Map the id of each job of a launch to the number of the job whose output folder it uses.
+def has_jobs(connection: Connection, launch_token: str) -> bool:
+    return any_job(connection, Selection(launches=launch_ids(connection, launch_token)))
 
-    An automatic retry uses the folder of the first attempt.
-    """
-    query = select(jobs.c.id, func.coalesce(jobs.c.outputs_of, _NUMBER))
-    return {
-        row[0]: row[1] for row in connection.execute(query.where(jobs.c.launch_id == launch_id))
-    }
+
+def sharing_outputs(connection: Connection, xgroup_ids: Collection[int]) -> list[int]:
+    """The jobs of these groups that work in an earlier attempt's outputs, and those attempts."""
+    query = select(jobs.c.id, jobs.c.retry_of).where(
+        jobs.c.xgroup_id.in_(xgroup_ids), jobs.c.outputs_of.is_not(None)
+    )
+    return sorted({job_id for row in connection.execute(query) for job_id in row if job_id})
 
 
 def container_spec_of(connection: Connection, job: JobRecord) -> dict[str, Any]:

@@ -7,13 +7,22 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
-from caliban.config.launch import LaunchConfig
+from caliban.config.launch import LabelConfig, LaunchConfig
 from caliban.errors import CalibanError
-from caliban.states import JobStatus
-from caliban.store import queries, reserved_ids
-from caliban.store.records import LaunchRecord
+from caliban.states import JobStatus, Reason
+from caliban.store import labels, queries, queues, reserved_ids
+from caliban.store.records import LaunchRecord, Selection
 from caliban.store.reuse import digest, insert_missing
-from caliban.store.tables import container_specs, experiments, job_specs, jobs, launches, xgroups
+from caliban.store.tables import (
+    container_specs,
+    experiments,
+    job_inputs,
+    job_specs,
+    jobs,
+    launches,
+    xgroups,
+)
+from caliban.sweep.inputs import NO_INPUTS
 from caliban.sweep.points import Point
 
 # Jobs are inserted this many at a time. An old SQLite takes at most 999 parameters in a statement.
@@ -34,6 +43,7 @@ class NewLaunch(NamedTuple):
     container_spec: dict[str, Any]
     image: str | None
     planned: int = 0  # How many more jobs its search will choose later.
+    joins: int | None = None  # The id of a launch whose queue it shares.
 
     @classmethod
     def like(cls, launch: LaunchRecord) -> "NewLaunch":
@@ -55,6 +65,7 @@ class NewJob(NamedTuple):
     point: Point
     spec: dict[str, Any]
     retry_of: int | None = None
+    outputs_of: int | None = None
 
 
 def record(connection: Connection, launch: NewLaunch, new_jobs: Iterable[NewJob]) -> int | None:
@@ -64,7 +75,13 @@ def record(connection: Connection, launch: NewLaunch, new_jobs: Iterable[NewJob]
         if recorder is None:
             recorder = _Recorder(connection, launch)
         recorder.add(batch)
-    return recorder.launch_id if recorder else None
+    if recorder is None:
+        return None
+    if launch.joins is None:
+        queues.create(connection, recorder.launch_id)
+    else:
+        queues.join(connection, recorder.launch_id, launch.joins)
+    return recorder.launch_id
 
 
 def record_planned(connection: Connection, launch: LaunchRecord, new_jobs: list[NewJob]) -> None:
@@ -98,6 +115,17 @@ def insert_specs(
     ]
 
 
+def _wait_for_parent(point: Point) -> dict[str, str | None]:
+    """The columns that keep a job from being claimed until its parent has succeeded."""
+    parent = point.inputs.parent
+    if parent and parent.must_succeed:
+        return {
+            "reason": str(Reason.WAITING_FOR_PARENT),
+            "message": f"Waiting for job {parent.id}.",
+        }
+    return {"reason": None, "message": None}
+
+
 def _batches(new_jobs: Iterator[NewJob]) -> Iterator[list[NewJob]]:
     while batch := list(islice(new_jobs, _BATCH_SIZE)):
         yield batch
@@ -111,6 +139,7 @@ class _Recorder:
     ) -> None:
         self._connection = connection
         self._launch = launch
+        self._config = LaunchConfig.parse(launch.options)
         self._now = datetime.now()
         # The launch and each of its experiments refer to these two rows.
         self._parents = {
@@ -159,13 +188,13 @@ class _Recorder:
 
     def add(self, batch: list[NewJob], ids: list[int] | None = None) -> None:
         """Without `ids`, the database chooses them."""
-        connection, launch = self._connection, self._launch
+        connection = self._connection
         experiment_ids, spec_ids = self.insert_specs(batch)
         attempts = self._supersede([job.retry_of for job in batch if job.retry_of])
         statement = insert(jobs).values(
             **self.shared_columns,
             details={},
-            retries_left=LaunchConfig.parse(launch.options).retries,
+            retries_left=self._config.retries,
             status=JobStatus.QUEUED,
             created=self._now,
         )
@@ -175,14 +204,50 @@ class _Recorder:
                 "experiment_id": experiment_id,
                 "retry_of": job.retry_of,
                 "attempt": attempts.get(job.retry_of, 0) + 1,
+                "outputs_of": job.outputs_of,
+                **_wait_for_parent(job.point),
             }
             for job, experiment_id, spec_id in zip(batch, experiment_ids, spec_ids, strict=True)
         ]
         for row, job_id in zip(rows, ids or (), strict=False):
             row["id"] = job_id
         connection.execute(statement, rows)
+        has_inputs = any(job.point.inputs != NO_INPUTS for job in batch)
+        if has_inputs or self._config.labels != LabelConfig():
+            own_jobs = Selection(launches=[self.launch_id])
+            ids = ids or queries.job_ids(connection, own_jobs, last=len(batch))
+            self._add_labels(Selection(ids=ids))
+            if has_inputs:
+                self._add_inputs(ids, batch)
+
+    def _add_labels(self, new_jobs: Selection) -> None:
+        for tag in self._config.labels.tags:
+            labels.add_tag(self._connection, new_jobs, tag)
+        if self._config.labels.note:
+            labels.set_note(self._connection, new_jobs, self._config.labels.note)
+
+    def _add_inputs(self, ids: list[int], batch: list[NewJob]) -> None:
+        rows: list[dict[str, Any]] = [
+            {
+                "job_id": job_id,
+                "parent_id": job.point.inputs.parent.id if job.point.inputs.parent else None,
+                "like_id": job.point.inputs.like,
+                "inputs": job.point.inputs.to_json(),
+            }
+            for job_id, job in zip(ids, batch, strict=True)
+        ]
+        related = {row[name] for row in rows for name in ("parent_id", "like_id")} - {None}
+        existing = set(queries.job_ids(self._connection, Selection(ids=sorted(related))))
+        for row in rows:  # The jobs that it refers to may have been deleted since it was planned.
+            row.update(
+                {name: None for name in ("parent_id", "like_id") if row[name] not in existing}
+            )
+        self._connection.execute(insert(job_inputs), rows)
 
     def _experiment(self, point: Point) -> dict[str, Any]:
+        identity = [*self._parents.values(), point.script_args, point.params, point.args]
+        if point.inputs.parent:  # The same arguments on another job's outputs are other work.
+            identity.append(point.inputs.parent.id)
         return {
             **self._parents,
             "args": point.script_args,
@@ -190,7 +255,7 @@ class _Recorder:
             "argv": point.args,
             "spelling": point.spelling,
             "created": self._now,
-            "digest": digest(*self._parents.values(), point.script_args, point.params, point.args),
+            "digest": digest(*identity),
         }
 
     def _job_spec(self, job: NewJob, experiment_id: int) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, case, func, insert, literal, select, update
 
+from caliban.config.launch import LaunchConfig
 from caliban.states import (
     DEFAULT_GRACE,
     FINAL,
@@ -33,9 +34,7 @@ _STOP_AND_RETRIES = select(jobs.c.stop_grace, jobs.c.retries_left, jobs.c.losing
     jobs.c.id == bindparam("job")
 )
 _OLDEST_QUEUED = (
-    queries.LIVE_JOBS.where(
-        jobs.c.launch_id == bindparam("launch"), jobs.c.status == JobStatus.QUEUED
-    )
+    queries.LIVE_JOBS.where(jobs.c.launch_id == bindparam("launch"), *queries.MAY_START)
     .order_by(jobs.c.id)
     .limit(bindparam("limit"))
 )
@@ -108,7 +107,8 @@ def _consider_stop_and_retries(connection: Connection, change: Change) -> tuple[
         return change, False
     stop_requested = row.stop_grace is not None
     if change.status is JobStatus.FAILED:
-        return change, row.retries_left > 0 and not stop_requested and not change.absent
+        may_retry = row.retries_left > 0 and not stop_requested and not change.absent
+        return change, may_retry and _is_retried_reason(connection, change)
 
     status, values = change.status, dict(change.values)
     if change.absent and stop_requested:
@@ -117,6 +117,12 @@ def _consider_stop_and_retries(connection: Connection, change: Change) -> tuple[
     if status is JobStatus.STOPPED and row.losing:
         values.update(reason=Reason.EARLY_STOPPED, message=row.losing)
     return change._replace(status=status, values=values), False
+
+
+def _is_retried_reason(connection: Connection, change: Change) -> bool:
+    options = connection.scalar(select(launches.c.options).filter_by(id=change.job.launch_id))
+    reasons = LaunchConfig.parse(options or {}).retry_on
+    return not reasons or change.values.get("reason", change.job.reason) in reasons
 
 
 def _events(
@@ -179,11 +185,15 @@ def stop_refused(connection: Connection, launch_id: int, refusal: str) -> None:
     Their details get `"refused": true`, which tells them from jobs that a user stopped.
     """
     queue = Selection(launches=[launch_id])
-    _stop_queued(connection, queue, f"Never submitted. {refusal}", details={"refused": True})
+    stop_queued(connection, queue, f"Never submitted. {refusal}", details={"refused": True})
 
 
-def _stop_queued(
-    connection: Connection, selection: Selection, message: str, **columns: Any
+def stop_queued(
+    connection: Connection,
+    selection: Selection,
+    message: str,
+    reason: Reason = Reason.STOPPED,
+    **columns: Any,
 ) -> None:
     """Stop the queued jobs, and keep a search from adding more. `columns` are set on the jobs.
 
@@ -202,7 +212,7 @@ def _stop_queued(
     connection.execute(
         insert(events).from_select(["job_id", "status", "at"], stopped.where(*queued))
     )
-    values = {"status": JobStatus.STOPPED, "reason": Reason.STOPPED, "message": message}
+    values = {"status": JobStatus.STOPPED, "reason": reason, "message": message}
     connection.execute(update(jobs).where(*queued).values(**values, **columns, ended=now))
 
 
@@ -212,7 +222,7 @@ def request_stop(connection: Connection, selection: Selection, grace: float | No
     `grace` is the seconds from SIGTERM to SIGKILL. If it is None, each job has that of its launch.
     A second request can shorten the grace of the first, but cannot lengthen it.
     """
-    _stop_queued(connection, selection, NEVER_STARTED_MESSAGE)
+    stop_queued(connection, selection, NEVER_STARTED_MESSAGE)
     launch_grace = select(launches.c.options["grace"].as_float()).where(
         launches.c.id == jobs.c.launch_id
     )

@@ -3,8 +3,8 @@
 It repeats a round of three steps:
 
 1. Poll the platform about the jobs in flight, and store what has changed.
-2. Claim as many queued jobs as `--parallel` allows, by committing them as SUBMITTING.
-3. Submit those jobs to the backend, and store the outcomes.
+2. Claim as many queued jobs as `admission` allows, by committing them as SUBMITTING.
+3. Give those jobs their files (see `staging`), submit them, and store the outcomes.
 
 Between rounds it stores the metrics of the jobs that have ended.
 
@@ -14,6 +14,7 @@ is submitted twice, and nothing in memory matters: the supervisor can be killed 
 `caliban resume` starts another. It holds the launch's lease, so there is never more than one.
 
 It exits once it has nothing left to decide, which on a cluster may be long before the jobs end.
+It also exits when its queue is paused and no job is left in flight.
 """
 
 import os
@@ -22,16 +23,20 @@ import time
 from contextlib import suppress
 from datetime import datetime
 
+from caliban.config.launch_options import NOTIFY
 from caliban.errors import CalibanError, HistoryOffline
-from caliban.platform.api import Busy, Refused
+from caliban.platform.api import Busy, JobRef, Refused, Rejected
 from caliban.search.controller import SearchController
 from caliban.states import IN_FLIGHT, JobStatus
 from caliban.store import queries, transitions
 from caliban.store.history import History
-from caliban.store.records import LaunchRecord, LiveJob
+from caliban.store.records import LaunchRecord, LiveJob, Selection
 from caliban.store.transitions import Change
+from caliban.supervisor.admission import Admission
 from caliban.supervisor.metric_backlog import MetricBacklog
+from caliban.supervisor.notifier import Notifier
 from caliban.supervisor.prefetcher import ClaimPrefetcher
+from caliban.supervisor.staging import Stager
 from caliban.sync import logs, observations
 from caliban.sync.launches import Launch, Launches
 from caliban.sync.lease import SupervisorLease
@@ -67,13 +72,17 @@ def _connect(launch_id: int) -> "Supervisor":
 class Supervisor:
     def __init__(self, history: History, record: LaunchRecord) -> None:
         environ = SupervisorLease(history.token, record.token).saved_environment() or {}
+        notify_url = environ.pop(NOTIFY.variable, None)
         self._history = history
         self._launch = Launch(history, record.platform, record, environ)
-        self._parallel = record.parallel or sys.maxsize
         launches = Launches(history)
+        self._admission = Admission(launches, self._launch)
+        self._stager = Stager(launches, self._launch)
+        self._notifier = Notifier(history, self._launch, notify_url) if notify_url else None
+        self._has_left_paused_queue = False
         self._search = SearchController.for_launch(launches, self._launch)
         self._metric_backlog = MetricBacklog(launches)
-        self._prefetcher = ClaimPrefetcher(history, self._launch, record.parallel)
+        self._prefetcher = ClaimPrefetcher(history, self._launch)
         self._delay = _MIN_DELAY
         # The platform turned the last submission away, so only one job at a time is offered.
         self._is_platform_busy = False
@@ -90,21 +99,28 @@ class Supervisor:
             try:
                 if not self._run_round():
                     self._metric_backlog.store_all()
+                    if self._notifier and not self._has_left_paused_queue:
+                        self._notifier.report_end()
                     break
+                if self._notifier:
+                    self._notifier.report_first_failure()
                 self._metric_backlog.store_some()
             except CalibanError as error:  # Nothing has changed, so trying again is safe.
                 self._log_error(error)
             self._wait_for_next_round()
         self._launch.backend.close()
+        if self._notifier:
+            self._notifier.close()
         self._history.close()
         if os.fstat(sys.stderr.fileno()).st_size == 0:
             self._launch.supervisor_log.unlink(missing_ok=True)
-        self._launch.lease.remove()
+        if not self._has_left_paused_queue:  # Otherwise `resume` needs the saved environment.
+            self._launch.lease.remove()
 
     def _wait_for_next_round(self) -> None:
         if self._launch.config.search.early_stop:
             longest = _MAX_DELAY_WITH_EARLY_STOPPING
-        elif self._is_platform_busy:
+        elif self._is_platform_busy or self._admission.waits_for_others:
             longest = _MAX_DELAY_WHILE_BUSY
         else:
             longest = _MAX_DELAY
@@ -119,21 +135,24 @@ class Supervisor:
         if self._search:
             self._search.stop_losing_jobs()
 
+        self._admission.refresh()
         polled, changes = self._poll()
         left_platform = {change.job.id for change in changes if change.status not in IN_FLIGHT}
         in_flight = [job for job in polled if job.id not in left_platform]
-        free_slots = self._parallel - len(in_flight)
+        with self._history.read() as connection:
+            free_slots = self._admission.free_slots(connection, len(in_flight))
         batch_limit = 1 if self._is_platform_busy and not left_platform else _MAX_BATCH
-        can_submit = max(0, min(free_slots, batch_limit))
-        to_claim = can_submit
-        if not self._is_platform_busy and not self._search:
-            to_claim += self._prefetcher.extra_claims()
-        if not changes and not to_claim:
-            return True
+        can_submit = min(free_slots, batch_limit)
+        if not changes and not can_submit and not self._extra_claims():
+            return bool(polled) or self._must_wait_for_a_slot()
 
         # One commit serves both, and a retry that a failure queues can be claimed at once.
         with self._history.write() as connection:
             transitions.apply(connection, changes)
+            # Another process may have paused the queue, or taken a slot, since we last looked.
+            free_slots = self._admission.free_slots(connection, len(in_flight))
+            can_submit = min(can_submit, free_slots)
+            to_claim = can_submit + self._extra_claims()
             claimed = transitions.claim(connection, self._launch.id, to_claim) if to_claim else []
         for change in changes:
             if change.status.is_terminal():
@@ -151,6 +170,22 @@ class Supervisor:
         if len(claimed) > can_submit:  # Claim the next batch while these jobs are running.
             self._delay = _NO_DELAY
         return True
+
+    def _extra_claims(self) -> int:
+        admission = self._admission
+        is_plain_queue = not (admission.is_paused or admission.is_shared or self._stager.has_work)
+        if self._is_platform_busy or self._search or not is_plain_queue:
+            return 0
+        return self._prefetcher.extra_claims()
+
+    def _must_wait_for_a_slot(self) -> bool:
+        """No job is in flight, and none may start. Returns whether another round is needed."""
+        with self._history.read() as connection:
+            if not queries.unfinished_launches(connection, Selection(launches=[self._launch.id])):
+                return False
+        if self._admission.is_paused:
+            self._has_left_paused_queue = self._admission.leave_paused_queue()
+        return not self._has_left_paused_queue
 
     def _poll(self) -> tuple[list[LiveJob], list[Change]]:
         """The jobs that the history has in flight, and what has changed about them."""
@@ -172,6 +207,8 @@ class Supervisor:
             self._delay = _NO_DELAY
             return True
         may_return_to_queue = any(job.status is JobStatus.SUBMITTING for job in polled)
+        if self._admission.has_waiting_children:
+            return True
         return may_return_to_queue or (bool(in_flight) and self._must_see_jobs_end())
 
     def _must_see_jobs_end(self) -> bool:
@@ -179,20 +216,41 @@ class Supervisor:
         return (
             backend.on_this_host  # Only this host can pass a stop request on to a local job.
             or config.retries > 0
+            or self._notifier is not None
             or config.search.early_stop is not None
             or bool(backend.replicas())  # A replica that keeps crashing must be ended.
         )
 
     def _submit(self, claimed: list[LiveJob], in_flight: list[LiveJob]) -> None:
-        for batch in self._prefetcher.batches(claimed, in_flight):
+        for batch in self._prefetcher.batches(claimed, in_flight, self._admission.limit):
             self._submit_batch(batch)
             if self._is_platform_busy or self._refusal:
                 break
         self._save_outcomes()
 
-    def _submit_batch(self, batch: list[LiveJob]) -> None:
+    def _stage(self, claimed: list[LiveJob]) -> tuple[list[LiveJob], list[JobRef]]:
+        """The jobs that are ready to submit. The others fail, or go back to the queue."""
+        ready: list[tuple[LiveJob, JobRef]] = []
+        for job in claimed:
+            staged = self._stager.stage(job)
+            if isinstance(staged, Busy | Rejected):
+                self._unsaved_outcomes.append(observations.change_after_staging(job, staged))
+            else:
+                ready.append((job, staged))
+        if ready and self._stager.has_work:  # A long copy leaves time for a stop to be requested.
+            with self._history.read() as connection:
+                jobs = queries.in_flight_of_launch(connection, self._launch.id)
+            stopping = {job.id for job in jobs if job.stop_grace is not None}
+            ready = [(job, ref) for job, ref in ready if job.id not in stopping]
+        return [job for job, _ in ready], [ref for _, ref in ready]
+
+    def _submit_batch(self, claimed: list[LiveJob]) -> None:
+        batch, refs = self._stage(claimed)
+        if not batch:
+            self._is_platform_busy = True  # So that the next try comes after a pause.
+            return
         try:
-            outcomes = self._launch.backend.submit([self._launch.ref(job) for job in batch])
+            outcomes = self._launch.backend.submit(refs)
         except CalibanError as error:
             # The platform may or may not have the jobs. They stay SUBMITTING, and the next poll
             # asks for them by name.

@@ -2,19 +2,19 @@
 
 Claiming a job takes a database commit, which costs more than a very short job does. So the
 supervisor claims a batch in one commit, and submits its jobs one by one as running jobs end. That
-goes on for at most half a second, and ends at once on a stop request. A claimed job that was not
+goes on for at most half a second, and ends at once on a stop or a pause. A claimed job that was not
 reached is SUBMITTING and absent from its platform, so the next poll puts it back in the queue.
 """
 
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from caliban.platform.api import JobRef
-from caliban.store import queries
+from caliban.store import queries, queues
 from caliban.store.history import History
+from caliban.store.queues import QueueState
 from caliban.store.records import LiveJob
 from caliban.sync.launches import Launch
 
@@ -31,10 +31,9 @@ class _Sample(NamedTuple):
 
 
 class ClaimPrefetcher:
-    def __init__(self, history: History, launch: Launch, parallel: int | None) -> None:
+    def __init__(self, history: History, launch: Launch) -> None:
         self._history = history
         self._launch = launch
-        self._parallel = parallel or sys.maxsize
         self._ended_jobs = 0
         self._recent: deque[_Sample] = deque(maxlen=4)
 
@@ -54,12 +53,14 @@ class ClaimPrefetcher:
         count = int(_SHARE_OF_RATE * jobs_per_second * _MAX_SECONDS)
         return count if count >= _MIN_BATCH else 0
 
-    def batches(self, claimed: list[LiveJob], in_flight: list[LiveJob]) -> Iterator[list[LiveJob]]:
+    def batches(
+        self, claimed: list[LiveJob], in_flight: list[LiveJob], parallel: int
+    ) -> Iterator[list[LiveJob]]:
         """Yield the claimed jobs as slots come free. The caller submits each batch at once."""
         deadline = time.monotonic() + _MAX_SECONDS
         running = [self._launch.ref(job) for job in in_flight]
         while True:
-            free_slots = max(0, self._parallel - len(running))
+            free_slots = max(0, parallel - len(running))
             batch, claimed = claimed[:free_slots], claimed[free_slots:]
             if batch:
                 yield batch
@@ -70,7 +71,8 @@ class ClaimPrefetcher:
             self._launch.backend.wait(seconds_left)
             running = self._still_running(running)
             with self._history.read() as connection:
-                if queries.has_stop_request(connection, self._launch.id):
+                is_paused = queues.state_of(connection, self._launch.id) is not QueueState.OPEN
+                if is_paused or queries.has_stop_request(connection, self._launch.id):
                     return
 
     def _still_running(self, jobs: list[JobRef]) -> list[JobRef]:

@@ -11,6 +11,7 @@ from caliban.errors import UsageError, suggest
 from caliban.sweep.distributions import KINDS, Distribution
 from caliban.sweep.values import MultipleArgs
 
+MAX_JOBS = 1_000_000
 _NAME = re.compile(r"[^\s,\[\]\0\ud800-\udfff]+")
 _NAME_RULE = "A key is not empty, and has no space, comma or square bracket."
 # No process can be given an argument that holds a NUL or a lone surrogate.
@@ -93,12 +94,18 @@ def _is_json(source: Source) -> bool:
 
 
 def _parse_axis(flag: str) -> Axis:
-    """Parse the value of one `--sweep`: `KEY=A,B,C` or `KEY=DISTRIBUTION(A,B)`."""
+    """Parse the value of one `--sweep`: `KEY=A,B,C`, `KEY=range(A,B)` or a distribution."""
     name, _, values_text = flag.partition("=")
     if not values_text:
         raise UsageError(f"--sweep {flag!r} has no values. Write it like --sweep lr=0.1,0.01.")
     if not _NAME.fullmatch(name):
         raise UsageError(f"--sweep {flag!r} has a bad key. {_NAME_RULE}")
+    range_call = re.fullmatch(r"range\((.*)\)", values_text)
+    if range_call:
+        try:
+            return Axis((name,), _range_rows(range_call[1].split(",")))
+        except ValueError as error:
+            raise UsageError(f"--sweep {flag!r}: {error}.") from None
     call = re.fullmatch(rf"({'|'.join(KINDS)})\((.*)\)", values_text)
     if call:
         kind, arguments = call.groups()
@@ -117,6 +124,22 @@ def _parse_axis(flag: str) -> Axis:
         if advice:
             raise UsageError(f"--sweep {flag!r}: {other_call[1]} is not a distribution.{advice}")
     return Axis((name,), [(bare.read(text),) for text in texts])
+
+
+def _range_rows(arguments: Sequence[Any]) -> list[tuple[int]]:
+    """The numbers of Python's `range` with these arguments. Raises ValueError."""
+    texts = [str(argument).strip() for argument in arguments]
+    if not 1 <= len(texts) <= 3 or not all(re.fullmatch("-?[0-9]{1,18}", t) for t in texts):
+        raise ValueError("range takes one to three whole numbers, as in range(1,6) for 1 to 5")
+    bounds = list(map(int, texts))
+    if bounds[2:] == [0]:
+        raise ValueError("the step of a range cannot be 0")
+    numbers = range(*bounds)
+    if not numbers:
+        raise ValueError("this range is empty, since a range stops before its second number")
+    if len(numbers) > MAX_JOBS:
+        raise ValueError(f"this range has more than {MAX_JOBS:,} numbers, which is the limit")
+    return [(number,) for number in numbers]
 
 
 def _split_at_commas(text: str) -> list[str]:
@@ -177,6 +200,12 @@ class _ConfigReader:
             return Axis(names, self._rows(key, names, value, key_path))
         if _is_distribution(value):
             return Axis(names, [(self._distribution(key, value, key_path),)])
+        if isinstance(value, dict) and list(value) == ["range"]:
+            bounds = value["range"]
+            try:
+                return Axis(names, _range_rows(bounds if isinstance(bounds, list) else [bounds]))
+            except ValueError as error:
+                raise self._error(key_path, f"For {key!r}, {error}.") from None
         if not isinstance(value, list):
             return Axis(names, [(self._value(key, value, key_path),)])
         return Axis(names, [(self._value(key, v, (*key_path, i)),) for i, v in enumerate(value)])

@@ -7,6 +7,13 @@ from typing import Any, NamedTuple
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
+class FileValue(NamedTuple):
+    """A value for a `--params_file`. Which form is used depends on what the file has there."""
+
+    param: Any  # As JSON.
+    text: str  # As the user wrote it.
+
+
 class Parent(NamedTuple):
     """The job with whose outputs a job starts, as it was when that job was planned.
 
@@ -24,7 +31,7 @@ class Inputs(NamedTuple):
     """Most jobs have none of these. The history stores those that a job has, as JSON."""
 
     variables: Mapping[str, str] = _NOTHING  # Sweep values, for `--arg_style env`.
-    file_values: Mapping[str, Any] = _NOTHING  # Sweep values, for `--params_file`.
+    file_values: Mapping[str, FileValue] = _NOTHING  # Sweep values, for `--params_file`.
     parent: Parent | None = None
     # For each key of `--pick`, the path that it matched. None until the parent has been looked at.
     picks: Mapping[str, str | None] = _NOTHING
@@ -42,9 +49,16 @@ class Inputs(NamedTuple):
         if not stored:
             return NO_INPUTS
         values = {name: stored[name] for name in cls._fields if name in stored}
+        if "file_values" in values:
+            values["file_values"] = {k: FileValue(*v) for k, v in stored["file_values"].items()}
         if "parent" in values:
             values["parent"] = Parent(*(stored["parent"][name] for name in Parent._fields))
         return cls(**values)
 
 
 NO_INPUTS = Inputs()
+
+
+def pick_placeholder(key: str) -> str:
+    """Stands for the path in a job's arguments until its parent's outputs can be looked at."""
+    return f"caliban-pick:{key}"

@@ -1,38 +1,21 @@
-"""Expands grids into points, one at a time. A point is the parameters and arguments of a job."""
+"""Expands grids into points, one at a time."""
 
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from caliban.config.documents.bare import Bare
 from caliban.errors import MissingFlagError, UsageError
-from caliban.sweep import styles, values
-from caliban.sweep.config import Grid
+from caliban.sweep import values
+from caliban.sweep.cells import Cell, Passing, Point
+from caliban.sweep.config import MAX_JOBS, Grid
 from caliban.sweep.distributions import Distribution
+from caliban.sweep.templates import Template
 
-MAX_JOBS = 1_000_000
-
-
-class Point(NamedTuple):
-    """One job of a sweep."""
-
-    args: list[str]  # All of the script's arguments.
-    script_args: list[str]  # The part of `args` that the user gave after `--`.
-    params: dict[str, Any]  # The sweep's values, as JSON.
-    spelling: dict[str, str]  # How a value was written, if it prints differently, as 1e-3 does.
-
-
-class Cell(NamedTuple):
-    """One value of one key, in each form that a point needs. Many points share a cell."""
-
-    name: str
-    value: Any
-    param: Any
-    spelling: str | None
-    args: list[str]
+__all__ = ["Point", "Sweep"]
 
 
 class Sweep:
@@ -49,9 +32,18 @@ class Sweep:
         script_args: Sequence[str] = (),
         trials: int | None = None,
         seed: int = 0,
+        *,
+        is_in_file: bool = False,
+        templates: Sequence[Template] = (),
     ) -> None:
-        """A trial is every point of the grids, with one draw from each distribution."""
-        self.trial_size = sum(math.prod(len(axis.rows) for axis in grid) for grid in grids)
+        """A trial is every point of the grids, with one draw from each distribution.
+
+        With `is_in_file`, the values are for a `--params_file`. With `templates`, each point is
+        made once from each of them.
+        """
+        self.templates = _distinct_templates(templates, grids)
+        grid_size = sum(math.prod(len(axis.rows) for axis in grid) for grid in grids)
+        self.trial_size = grid_size * (len(self.templates) or 1)
         self._trials = trials or 1
         self._seed = seed
         self._size = self.trial_size * self._trials
@@ -62,14 +54,14 @@ class Sweep:
             )
         self.grids = grids
         self.distributions = _distributions(grids, trials)
-        self._style = styles.STYLES[style]
+        self.passing = Passing(style, is_in_file)
         self._script_args = list(script_args)
         bare_values = defaultdict(set)
         for name, value in self._values():
             if isinstance(value, Bare):
                 bare_values[name].add(value)
-            elif isinstance(value, values.MultipleArgs):
-                self._style(name, value)  # This raises now if the style cannot pass the value.
+            if style == "env" or isinstance(value, values.MultipleArgs):
+                self.passing.cell(name, value, None)  # This raises now if it cannot be passed.
         self._numeric_keys = {
             name for name, texts in bare_values.items() if values.are_numeric(texts)
         }
@@ -90,15 +82,10 @@ class Sweep:
 
     def _points(self, all_cells: Iterator[dict[str, Cell]]) -> Iterator[Point]:
         for cells in all_cells:
-            args = self._script_args.copy()
-            params, spelling = {}, {}
-            for name in sorted(cells):
-                cell = cells[name]
-                args += cell.args
-                params[name] = cell.param
-                if cell.spelling is not None:
-                    spelling[name] = cell.spelling
-            yield Point(args, self._script_args, params, spelling)
+            if not self.templates:
+                yield Point.of(cells, self._script_args)
+            for template in self.templates:
+                yield template.point(cells, self._script_args, self.passing)
 
     def cells(self) -> Iterator[dict[str, Cell]]:
         """Each point's cells, in the config's order. The first key varies fastest."""
@@ -121,6 +108,10 @@ class Sweep:
             for rows in itertools.product(*axes):
                 yield {cell.name: cell for row in reversed(rows) for cell in row}
 
+    def distinct_cells(self) -> Iterator[Cell]:
+        """A cell for every value in the grids, and for the bounds of each distribution."""
+        return (self._cell(name, value) for name, value in self._values())
+
     def _values(self) -> Iterator[tuple[str, Any]]:
         """Every key and value in the grids. A distribution gives its bounds or its choices."""
         for axis in itertools.chain.from_iterable(self.grids):
@@ -132,15 +123,18 @@ class Sweep:
                         yield name, value
 
     def _cell(self, name: str, value: Any) -> Cell:
-        param = self.param(name, value)
-        written = values.spell(value)
-        return Cell(
-            name=name,
-            value=value,
-            param=param,
-            spelling=None if written == str(param) else written,
-            args=self._style(name, value),
-        )
+        return self.passing.cell(name, value, self.param(name, value))
+
+
+def _distinct_templates(templates: Sequence[Template], grids: list[Grid]) -> list[Template]:
+    """Jobs that differ only in what the sweep replaces, such as a seed, make the same points."""
+    names = [{name for axis in grid for name in axis.names} for grid in grids]
+    always_swept = set.intersection(*names) if names else set()
+    distinct: dict[str, Template] = {}
+    for template in templates:
+        kept = template.without(always_swept)
+        distinct.setdefault(repr(kept._replace(inputs=kept.inputs._replace(like=None))), template)
+    return list(distinct.values())
 
 
 def _distributions(grids: list[Grid], trials: int | None) -> dict[str, Distribution]:

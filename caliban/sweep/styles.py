@@ -9,12 +9,33 @@ from caliban.errors import UsageError
 from caliban.sweep.values import MultipleArgs, spell
 
 Style = Callable[[str, Any], list[str]]
+ENV = "env"  # The style that passes a value as a variable, and so has no entry in `STYLES`.
+_VARIABLE_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]*")
+
+
+def flag_name(key: str) -> str:
+    """A key that starts with a dash keeps the dashes that it has."""
+    return key if key.startswith("-") else f"--{key}"
+
+
+def variable(key: str, value: Any) -> str | None:
+    """The text of the environment variable. Null leaves it unset. Raises UsageError."""
+    if not _VARIABLE_NAME.fullmatch(key):
+        raise UsageError(
+            f"With --arg_style env, {key!r} would be a variable's name. Use only letters, digits "
+            "and underscores."
+        )
+    if key.startswith("CALIBAN_") or key == "CUDA_VISIBLE_DEVICES":
+        raise UsageError(f"Caliban sets {key} for each job, so it cannot be swept.")
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return None if value is None else spell(value)
 
 
 def flag(key: str, value: Any) -> list[str]:
     """`--k 5`. True is a bare `--k`, and false and null are left out."""
     if isinstance(value, bool):
-        return [f"--{key}"] if value else []
+        return [flag_name(key)] if value else []
     return _value(key, value)
 
 
@@ -23,8 +44,8 @@ def _value(key: str, value: Any) -> list[str]:
     if value is None:
         return []
     if isinstance(value, MultipleArgs):
-        return [f"--{key}", *map(spell, value.items)]
-    return [f"--{key}", spell(value)]
+        return [flag_name(key), *map(spell, value.items)]
+    return [flag_name(key), spell(value)]
 
 
 def _equals(key: str, value: Any) -> list[str]:
@@ -34,7 +55,7 @@ def _equals(key: str, value: Any) -> list[str]:
             f'{key!r} has several "args", which --arg_style equals cannot pass. '
             "Use --arg_style value, or write them as one text."
         )
-    return [] if value is None else [f"--{key}={spell(value)}"]
+    return [] if value is None else [f"{flag_name(key)}={spell(value)}"]
 
 
 def _hydra(key: str, value: Any) -> list[str]:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from caliban._os import files
 from caliban.errors import CalibanError
-from caliban.metrics import readers
+from caliban.metrics import inherited, readers
 from caliban.metrics.readers.protocol import Ending
 from caliban.metrics.sources import FrozenFile, Inheritance, JobFiles, Log
 from caliban.runtime.paths import JobPaths
@@ -102,6 +102,11 @@ def _arguments(job: JobRecord) -> dict[str, str]:
 
 
 def _inheritance(launch: Launch, job: JobRecord) -> Inheritance:
+    from_parent = inherited.load(JobPaths(launch.output_dir(job).parent).inherited_metrics)
+    return _from_project(launch, job)._replace(from_parent=from_parent)
+
+
+def _from_project(launch: Launch, job: JobRecord) -> Inheritance:
     if launch.snapshot is None:
         return Inheritance()
     try:

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from caliban.compat import legacy_settings
 from caliban.config import home
+from caliban.config.documents.text import read_file
 from caliban.config.launch import LaunchConfig
 from caliban.errors import CalibanError
 from caliban.platform import registry
@@ -23,6 +25,9 @@ from caliban.store.launch_hosts import HostedLaunch
 from caliban.store.records import JobRecord, LaunchRecord, LiveJob
 from caliban.sync import layout
 from caliban.sync.lease import SupervisorLease
+
+if TYPE_CHECKING:
+    from caliban.sweep.params_file import ParamsFile
 
 
 class Launch:
@@ -92,6 +97,15 @@ class Launch:
         )
 
     @cached_property
+    def params_file(self) -> "ParamsFile":
+        """Its frozen `--params_file`. Raises CalibanError if that is gone."""
+        from caliban.sweep.params_file import ParamsFile
+
+        name = self.config.passing.params_file
+        assert name and self.snapshot
+        return ParamsFile(read_file(self.snapshot.frozen_file(name), name))
+
+    @cached_property
     def env(self) -> dict[str, str]:
         """The variables of `--env K=V`."""
         return JobConfig.parse(self.config.other).stored_env
@@ -139,6 +153,18 @@ class Launch:
     def supervisor_log(self) -> Path:
         return self.folder / "supervisor.log"
 
+    def notification_receipt(self, occasion: str) -> Path:
+        """Exists once a message has been sent for `--notify`. It holds any error in sending it."""
+        return self.folder / f"notified.{occasion}"
+
+    def notification_receipts(self) -> list[Path]:
+        return sorted(self.folder.glob("notified.*"))
+
+    @property
+    def outputs_token(self) -> str:
+        """The token of the launch in whose folder its jobs' outputs are."""
+        return self.config.lineage.outputs_launch or self.token
+
     def job_folder(self, number: int) -> Path:
         return self.folder / str(number)
 
@@ -164,8 +190,11 @@ class Launch:
         return replace(self.code, environment={**(self.code.environment or {}), **found})
 
     def output_dir(self, job: LiveJob | JobRecord) -> Path:
-        """An automatic retry works in the output folder of the first attempt."""
-        return self.job_paths(job.outputs_of or job.number).outputs
+        """A retry, or an attempt with `--keep_outputs`, works in that of the first attempt."""
+        if job.outputs_of is None:
+            return self.job_paths(job.number).outputs
+        folder = layout.launch_folder(self.outputs_token, self.code.work_dir)
+        return JobPaths(folder / str(job.outputs_of)).outputs
 
     def ref(self, job: LiveJob | JobRecord) -> JobRef:
         """The job as its backend sees it."""

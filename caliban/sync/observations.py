@@ -79,6 +79,13 @@ def change_after_submit(job: LiveJob, outcome: Outcome) -> Change:
     return Change(job, outcome.status, _columns(job, outcome, datetime.now()))
 
 
+def change_after_staging(job: LiveJob, problem: Busy | Rejected) -> Change:
+    """For a job that could not be given its files, and so was never submitted."""
+    if isinstance(problem, Busy):
+        return change_after_submit(job, problem)
+    return Change(job, JobStatus.FAILED, _cause(Reason.COULD_NOT_START, str(problem)), absent=True)
+
+
 def _change_if_present(job: LiveJob, observation: Observation, now: datetime) -> Change | None:
     if _PENDING_STATUS in job.details:
         has_stopped = observation.status is JobStatus.STOPPED

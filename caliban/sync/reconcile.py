@@ -12,7 +12,8 @@ from datetime import datetime
 from caliban.config import home
 from caliban.errors import CalibanError, HistoryError
 from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus
-from caliban.store import launch_hosts, queries, transitions
+from caliban.store import launch_hosts, queries, queues, transitions
+from caliban.store.queues import QueueState
 from caliban.store.records import LiveJob, Selection
 from caliban.sync import observations
 from caliban.sync.launches import Launch, Launches
@@ -35,6 +36,7 @@ class SyncReport:
     # Those among them whose queued jobs have not reached the host that is to run them.
     not_handed_over: list[Launch] = field(default_factory=list)
     asked_hosts: bool = False  # Whether any of the jobs were launched with `--host`.
+    held: set[Launch] = field(default_factory=set)  # The user has paused these, with `pause`.
     supervised: set[Launch] = field(default_factory=set)  # These have a supervisor on this host.
     # No platform was asked, because storing the answers would have meant waiting for a long write.
     skipped_for_long_write: bool = False
@@ -187,6 +189,8 @@ def _find_paused(launches: Launches, selection: Selection, report: SyncReport) -
     with launches.history.read() as connection:
         for record in queries.unfinished_launches(connection, selection, queued):
             launch = launches.from_record(record)
+            if queues.state_of(connection, launch.id) in (QueueState.PAUSING, QueueState.PAUSED):
+                report.held.add(launch)
             if not launch.is_from_here:
                 continue
             with launch.lease.keep_free() as is_free:

@@ -35,7 +35,9 @@ class Command(NamedTuple):
         """Its flags under their titles, in the order in which the help shows them."""
         remaining = self.all_options()
         most_used = [remaining.pop(name) for name in self.most_used.split() if name in remaining]
-        own = [remaining.pop(option.name) for option in self.options if option.name in remaining]
+        # In a long help, a flag of the command's own is listed under its subject if it has one.
+        own_names = [each.name for each in self.options if not (most_used and each.section)]
+        own = [remaining.pop(name) for name in own_names if name in remaining]
         by_subject: dict[str, list[Option]] = {title: [] for title in _SECTION_ORDER}
         for option in remaining.values():
             by_subject.setdefault(option.section, []).append(option)

@@ -4,7 +4,7 @@ from functools import partial
 
 from caliban.cli.args.command import Command
 from caliban.client import options as client_options
-from caliban.config import hosts, launch_options, options, ranking_options
+from caliban.config import follow_up, hosts, launch_options, options, ranking_options
 from caliban.config.flags import SHORTENABLE_RUN_FLAGS
 from caliban.config.launch_options import DETACH, STOP_ON_EXIT
 from caliban.config.options import Option
@@ -85,6 +85,8 @@ _READING_METRICS = (
     launch_options.IGNORE_METRIC,
 )
 
+_GLOB_HELP = "Repeat it for several."
+_YES_TO_RUN = "Do not ask before running jobs that are modelled on another user's."
 _MOST_USED_TO_RUN = (
     "sweep experiment_config xgroup parallel platform gpus timeout retries minimize maximize "
     "detach dry_run"
@@ -114,8 +116,8 @@ _COMMANDS = (
     Command(
         name="run",
         summary="Run a script, or a sweep of it, and follow it to the end.",
-        operands="MODULE [-- ARGS]",
-        options=(DRY_RUN, JSON, PROFILE),
+        operands="[MODULE] [-- ARGS]",
+        options=(*follow_up.OPTIONS, DRY_RUN, YES._replace(help=_YES_TO_RUN), JSON, PROFILE),
         load_options=client_options.of_run,
         shortenable=SHORTENABLE_RUN_FLAGS,
         most_used=_MOST_USED_TO_RUN,
@@ -125,6 +127,8 @@ _COMMANDS = (
             "caliban run --sweep 'lr=loguniform(1e-5,1e-2)' --trials 20 train.py",
             "caliban run --host gpu1 --sweep lr=1e-3,1e-2 --parallel auto train.py",
             "caliban run --platform slurm --gpus 1 --experiment_config sweep.yaml train.py",
+            "caliban run --like tune/best:2 --sweep 'seed=range(1,6)'",
+            "caliban run -g test --from tune/best:3 --pick ckpt='**/*.ckpt' eval.py",
         ),
     ),
     Command(
@@ -172,9 +176,17 @@ _COMMANDS = (
     ),
     Command(
         name="fetch",
-        summary="Copy a job's outputs here.",
-        operands="JOB [DIR]",
-        options=(DRY_RUN, YES, JSON),
+        summary="Copy a job's outputs here; or those of several, each into DIR/job-ID.",
+        operands="[JOB] [DIR]",
+        options=(
+            XGROUP,
+            WHERE,
+            follow_up.FILES._replace(help=f"Copy only the outputs that match this. {_GLOB_HELP}"),
+            DRY_RUN,
+            YES,
+            JSON,
+        ),
+        examples=("caliban fetch best", "caliban fetch -g tune --files '*.png' figures"),
     ),
     Command(
         name="checkout",
@@ -218,6 +230,7 @@ _COMMANDS = (
             *_CHANGING_JOBS,
             Option("all_jobs", "Include the jobs that succeeded."),
             Option("same_code", "Use the recorded code, rather than today's."),
+            Option("keep_outputs", "Go on in the outputs so far, as an automatic retry does."),
             DETACH,
             STOP_ON_EXIT,
         ),
@@ -229,10 +242,24 @@ _COMMANDS = (
         ),
     ),
     Command(
-        name="resume",
-        summary="Go on with queued jobs whose supervisor died.",
+        name="pause",
+        summary="Start no more jobs from a queue, and let the running ones finish.",
         operands="[JOB...]",
-        options=(XGROUP, DRY_RUN, JSON, DETACH, STOP_ON_EXIT),
+        options=(XGROUP, WHERE, DRY_RUN, JSON),
+    ),
+    Command(
+        name="resume",
+        summary="Go on with a queue that is paused or whose supervisor died, or change its limit.",
+        operands="[JOB...]",
+        options=(
+            XGROUP,
+            WHERE,
+            launch_options.PARALLEL._replace(help="From now on, run this many jobs at once."),
+            DRY_RUN,
+            JSON,
+            DETACH,
+            STOP_ON_EXIT,
+        ),
     ),
     Command(
         name="tag",
@@ -250,6 +277,23 @@ _COMMANDS = (
             "caliban note 17 'Diverged after the warm-up'",
             "caliban note -g tune 'New data'",
         ),
+    ),
+    Command(
+        name="prune",
+        summary="Remove jobs' outputs, and keep their records, code, logs and metrics.",
+        operands="[JOB...]",
+        options=(
+            *_CHANGING_JOBS,
+            Option(
+                "keep",
+                "Leave these jobs alone, as in best:3. Repeat it for several.",
+                parse=options.text,
+                metavar="JOB",
+                repeatable=True,
+            ),
+            follow_up.FILES._replace(help=f"Remove only the outputs that match this. {_GLOB_HELP}"),
+        ),
+        examples=("caliban prune -g tune --keep best:3 --files '*.pt'",),
     ),
     Command(
         name="delete",

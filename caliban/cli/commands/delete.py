@@ -18,18 +18,21 @@ class Flags(Config):
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
     named = selection.select_to_change(client, invocation, required=True)
+    named = client.jobs.without_tagged(named, selection.job_query(invocation).ids)
     report = client.jobs.refresh(named)
     ids = client.jobs.deletable_ids(named)
     jobs = Selection(ids=ids)
     amount = phrases.plural(len(ids), "job")
-    if not flags.dry_run and not flags.yes:
+    if ids and not flags.dry_run and not flags.yes:
         question = f"Delete {amount}, with logs and outputs?"
         job_output.confirm(client, jobs, len(ids), question, flags.json)
     if flags.json:
         job_output.print_json(client.jobs.iterate(jobs, report))
+    elif not ids:
+        print("Nothing to delete.")
     elif flags.dry_run:
         print(f"{job_output.preview(client, jobs, len(ids))}\nWould delete {amount}.")
-    if not flags.dry_run:
+    if ids and not flags.dry_run:
         client.jobs.delete(jobs)
         if not flags.json:
             print(f"Deleted {amount}. caliban gc removes the code that no job needs any more.")

@@ -9,12 +9,12 @@ from caliban.cli import selection
 from caliban.cli.args.parser import Invocation
 from caliban.cli.output import terminal
 from caliban.cli.output.json_output import print_object
-from caliban.cli.output.results import number
 from caliban.cli.output.tables import table
 from caliban.client import Client
 from caliban.client.values import Selection
 from caliban.config.typed import Config
 from caliban.results.comparison import Comparison, Pairs
+from caliban.results.description import number
 from caliban.text.terminal_codes import printable
 
 _LINE_COLOURS = {"+": "green", "-": "red", "@": "cyan"}

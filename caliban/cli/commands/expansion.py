@@ -9,7 +9,7 @@ from caliban.cli.output import terminal
 from caliban.cli.output.json_output import print_list
 from caliban.client import Client
 from caliban.config.typed import Config
-from caliban.sweep.points import Cell
+from caliban.sweep.cells import Cell
 from caliban.sweep.values import MultipleArgs
 from caliban.text.terminal_codes import printable
 

@@ -10,7 +10,6 @@ from caliban.cli import selection
 from caliban.cli.args.parser import Invocation
 from caliban.cli.output import terminal
 from caliban.cli.output.json_output import print_list, print_object
-from caliban.cli.output.results import number
 from caliban.cli.output.tables import table
 from caliban.client import Client
 from caliban.client.results import reading_settings
@@ -19,6 +18,7 @@ from caliban.config.documents.numbers import as_json
 from caliban.config.typed import Config
 from caliban.metrics.explanation import Explanation, MetricExplanation
 from caliban.metrics.points import Chunk
+from caliban.results.description import number
 from caliban.results.rows import Row
 from caliban.text import phrases
 from caliban.text.terminal_codes import printable

@@ -17,6 +17,7 @@ from caliban.text import phrases
 class Flags(Config):
     all_jobs: bool
     same_code: bool
+    keep_outputs: bool
     dry_run: bool
     yes: bool
     json: bool
@@ -31,7 +32,12 @@ def main(client: Client, invocation: Invocation) -> int:
     own_flags = {option.name for option in invocation.command.options}
     run_flags = {name: value for name, value in invocation.flags.items() if name not in own_flags}
     resubmission = client.launcher.plan_resubmission(
-        jobs, all_jobs=flags.all_jobs, same_code=flags.same_code, flags=run_flags, folder=Path.cwd()
+        jobs,
+        all_jobs=flags.all_jobs,
+        same_code=flags.same_code,
+        keep_outputs=flags.keep_outputs,
+        flags=run_flags,
+        folder=Path.cwd(),
     )
     count, plans = resubmission.job_count, resubmission.plans
     if count == 0:
@@ -44,7 +50,8 @@ def main(client: Client, invocation: Invocation) -> int:
         return 0
     if not flags.yes:
         code = "the recorded code" if flags.same_code else "today's code"
-        question = f"Run {phrases.plural(count, 'job')} again with {code}?"
+        outputs = ", in the outputs so far" if flags.keep_outputs else ""
+        question = f"Run {phrases.plural(count, 'job')} again with {code}{outputs}?"
         job_output.confirm(client, resubmission.jobs, count, question, flags.json)
     is_remote = not any(plan.runs_on_this_host or plan.hosts for plan in plans)
     mode = FollowMode(

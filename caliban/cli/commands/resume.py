@@ -14,6 +14,7 @@ from caliban.text.terminal_codes import printable
 
 
 class Flags(Config):
+    parallel: int | str | None
     dry_run: bool
     json: bool
     detach: bool
@@ -22,9 +23,13 @@ class Flags(Config):
 
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
-    jobs = selection.select_to_change(client, invocation, required=False)
+    named = selection.select_to_change(client, invocation, required=False)
+    jobs = client.launcher.queues_of(named)
     since_event = client.jobs.latest_event()
     report = client.jobs.refresh(jobs)
+    was_held = {launch.id for launch in report.held}
+    if not flags.dry_run:
+        client.launcher.reopen(jobs, flags.parallel)
     launches = client.launcher.resumable(jobs)
     here = [launch for launch in launches if launch.is_from_here]
     other_hosts = sorted({launch.host for launch in launches if not launch.is_from_here})
@@ -36,10 +41,11 @@ def main(client: Client, invocation: Invocation) -> int:
 
     signals = Signals()
     for launch in here:
-        if client.launcher.resume(launch):
-            terminal.notice(f"Resuming {printable(launch.xgroup)}.")
+        limit = f", {launch.parallel} at a time" if flags.parallel and launch.parallel else ""
+        if client.launcher.resume(launch) or launch.id in was_held:
+            terminal.notice(f"Resuming {printable(launch.xgroup)}{limit}.")
         else:
-            terminal.notice(f"{printable(launch.xgroup)} is running already.")
+            terminal.notice(f"{printable(launch.xgroup)} is running already{limit}.")
     mode = FollowMode(json=flags.json, detach=flags.detach, stop_on_exit=flags.stop_on_exit)
     return follow(client, here, mode, signals, since_event)
 

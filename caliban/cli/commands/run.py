@@ -8,8 +8,9 @@ from caliban.cli.output import plans as plan_output
 from caliban.cli.output import terminal
 from caliban.cli.output.json_output import print_list
 from caliban.client import Client
-from caliban.client.planning import LegacyCommand, RunRequest
+from caliban.client.planning import FollowUpRequest, LegacyCommand, RunRequest
 from caliban.config.typed import Config
+from caliban.errors import UsageError
 from caliban.text import phrases
 
 
@@ -22,25 +23,32 @@ class Flags(Config):
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
     name = invocation.command.name
+    own_flags = {option.name for option in invocation.command.options}
     request = RunRequest(
         project=Path.cwd(),
-        module=invocation.operands[0],
+        module=next(iter(invocation.operands), None),
         script_args=invocation.script_args,
-        flags=invocation.flags,
+        flags={key: value for key, value in invocation.flags.items() if key not in own_flags},
         profile=flags.profile,
         stdin=sys.stdin.buffer if sys.stdin else None,
         legacy_command=None if name == "run" else LegacyCommand(name),
+        follows=FollowUpRequest.from_flags(invocation.flags),
     )
-    plan = client.planner.plan_run(request)
+    plans = client.planner.plan(request)
+    plan = plans[0]
     if flags.dry_run:
-        plan_output.print_dry_run(client, [plan], flags.json)
+        plan_output.print_dry_run(client, plans, flags.json)
         return 0
+    if any(each.colleague for each in plans) and not invocation.flags.get("yes"):
+        plan_output.confirm_colleagues_plans(client, plans)
     if plan.point_count == 0:
         terminal.notice("Nothing to run: the sweep has no points. Is one of its lists empty?")
         if flags.json:
             print_list([])
         return 0
     if plan.export_path:
+        if len(plans) > 1:
+            raise UsageError("--export takes jobs that were launched in one way. Name fewer.")
         paths = client.launcher.export(plan)
         if flags.json:
             print_list(paths)
@@ -56,4 +64,4 @@ def main(client: Client, invocation: Invocation) -> int:
         stop_on_exit=plan.follow.stop_on_exit,
         until_submitted=request.legacy_command is not None and not plan.follow.stop_on_exit,
     )
-    return start_and_follow(client, [plan], mode)
+    return start_and_follow(client, plans, mode)

@@ -22,6 +22,7 @@ from caliban.text.terminal_codes import printable
 _LOG_LINES = 15
 _MAX_OUTPUTS_IN_JSON = 1000
 _MAX_OUTPUTS_SHOWN = 10
+_MAX_LISTED = 12
 _TITLE_WIDTH = 13
 
 
@@ -60,6 +61,8 @@ def _as_json(details: JobDetails) -> dict[str, Any]:
         "data": details.code.data,
         "environment": details.code.environment,
         "history": [{"status": str(step.status), "at": step.at} for step in details.history],
+        "like": details.like,
+        "children": details.children,
         "wandb_urls": details.wandb_urls,
         "log": details.log.path,
         "log_tail": details.log_tail,
@@ -86,16 +89,18 @@ def _print(details: JobDetails) -> None:
         "Tags": [", ".join(job.tags)],
         "Notes": (job.note or "").splitlines(),
         "Attempt": [_attempt(details)],
+        "Lineage": _lineage(details),
         "Platform": _platform(details),
         "Replicas": [*map(_replica, details.replicas), details.replica_warning],
         "Cost": [_cost(job.cost)],
-        "Parameters": [parameters.label(job, job.params)],
-        "Command": [phrases.shell(details.command)],
+        "Parameters": [parameters.label(job, job.params), _parents_parameters(details)],
+        "Command": [phrases.shell(details.command), _params_file(details)],
         "Code": _code(details),
         "Environment": _environment(details),
         "History": [f"{phrases.timestamp(step.at)}  {step.status}" for step in details.history],
         "W&B": details.wandb_urls,
         "Outputs": _outputs(details),
+        "Pruned": [", ".join(details.pruned)],
         "Also wrote": _other_writes(details),
         "Log": [_log_location(details), *(f"| {line}" for line in details.log_tail)],
     }
@@ -116,6 +121,40 @@ def _attempt(details: JobDetails) -> str | None:
     if job.restarts:
         facts.append(f"restarted {phrases.plural(job.restarts, 'time')}")
     return ", ".join([str(job.attempt), *facts]) if facts else None
+
+
+def _lineage(details: JobDetails) -> list[str]:
+    lines = []
+    parent = details.inputs.parent
+    if parent and details.job.parent:
+        lines.append(f"starts with the outputs of job {details.job.parent}")
+    elif parent:
+        lines.append("started with the outputs of a job that has been deleted")
+    if details.like:
+        lines.append(f"modelled on job {details.like}")
+    if details.children:
+        lines.append(f"parent of {phrases.job_ids(details.children, _MAX_LISTED)}")
+    return lines
+
+
+def _parents_parameters(details: JobDetails) -> str | None:
+    job, parent = details.job, details.inputs.parent
+    if parent is None:
+        return None
+    same = (name for name, value in parent.params.items() if job.parameters.values[name] == value)
+    names = [name for name in same if name not in job.params]
+    if not names:
+        return None
+    labels = [parameters.label(job, [name]) for name in names]
+    return f"and as its parent had: {phrases.listed(labels, _MAX_LISTED)}"
+
+
+def _params_file(details: JobDetails) -> str | None:
+    values = details.inputs.file_values
+    if not values:
+        return None
+    settings = phrases.shell(f"{key}={value.text}" for key, value in values.items())
+    return f"with {details.params_file} changed to {settings}"
 
 
 def _platform(details: JobDetails) -> list[str | None]:
@@ -177,6 +216,7 @@ def _environment(details: JobDetails) -> list[str]:
         count = phrases.plural(len(packages), "package")
         lines.append(f"Python {python} with {count} (--json lists them)")
     lines += [phrases.shell([f"{name}={value}"]) for name, value in details.env.items()]
+    lines += [phrases.shell([f"{k}={v}"]) for k, v in details.inputs.variables.items()]
     lines += [f"{name}, from the shell" for name in details.env_from_shell]
     return lines
 

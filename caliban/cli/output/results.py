@@ -5,25 +5,15 @@ from collections.abc import Sequence
 
 from caliban.cli.output.tables import table as lay_out
 from caliban.results import analysis, description, parameters
+from caliban.results.description import number
 from caliban.results.means import Setting, Spread
 from caliban.results.rows import Row
-from caliban.results.table import Table, Trial
-from caliban.text import phrases
+from caliban.results.table import Table
 from caliban.text.terminal_codes import printable
 
 _MAX_METRICS = 12
 _MAX_IMPROVEMENTS = 5
 _MAX_PARAMETERS_EXPLAINED = 6
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    if math.isnan(value):
-        return "NaN"
-    if 1e5 <= abs(value) < 1e9:  # These are usually counts, which read badly with an exponent.
-        return f"{value:.0f}"
-    return f"{value:.5g}"
 
 
 def jobs_table(table: Table, jobs: Sequence[Row], metrics: Sequence[str] = ()) -> str:
@@ -55,28 +45,12 @@ def settings_table(table: Table, settings: Sequence[Setting], metrics: Sequence[
     return _lay_out(table, ["N", "FAILED"], params, metrics, rows)
 
 
+def best_trial(table: Table) -> str | None:
+    return printable(description.best_trial(table) or "") or None
+
+
 def ranking(table: Table) -> str:
     return printable(description.describe(table))
-
-
-def best_trial(table: Table) -> str | None:
-    """As in `job 4, val_acc 0.97, lr=0.1`. None if nothing can be ranked yet."""
-    trials = table.trials()
-    if not trials or table.objective is None:
-        return None
-    jobs = trials[0].jobs
-    score = f"{table.objective.metric} {_score(table, trials[0])}"
-    if table.mean_over:
-        subject = phrases.job_ids(sorted(job.id for job in jobs))
-        score += f" (the mean over {' and '.join(table.mean_over)})"
-    else:
-        subject = f"job {jobs[0].id}"
-        if len(jobs) > 1:
-            score += f" (the mean of its trial's {len(jobs)})"
-    label = parameters.label(
-        jobs[0], [name for name in table.params if name not in table.mean_over]
-    )
-    return printable(", ".join(filter(None, (subject, score, label))))
 
 
 def folder_means(table: Table, metrics: Sequence[str] = ()) -> list[str]:
@@ -92,18 +66,15 @@ def analysis_lines(table: Table) -> list[str]:
     improvements = analysis.improvements(table) if table.is_search else []
     if improvements:
         latest = improvements[-_MAX_IMPROVEMENTS:]
-        steps = ", ".join(f"{_score(table, each.trial)} ({each.after_jobs})" for each in latest)
+        steps = ", ".join(
+            f"{description.score(table, each.trial)} ({each.after_jobs})" for each in latest
+        )
         lines.append(f"The best trial (and after how many of {len(table.jobs):,} jobs): {steps}.")
     shares = list(analysis.importance(table).items())[:_MAX_PARAMETERS_EXPLAINED]
     if len(shares) > 1:
         listed = ", ".join(f"{name} {share:.0%}" for name, share in shares)
         lines.append(f"Share of the ranking that each explains: {listed}.")
     return [printable(line) for line in lines]
-
-
-def _score(table: Table, trial: Trial) -> str:
-    assert table.objective
-    return number(-trial.cost if table.objective.maximize else trial.cost)
 
 
 def _spread(spread: Spread | None) -> str:

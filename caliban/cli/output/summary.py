@@ -45,13 +45,7 @@ def print_ending(client: Client, watch: Watch, progress: Progress) -> None:
         steps["All jobs"] = _command("status", ending.xgroup)
         steps |= _print_top_results(client, watch.selection, ending.xgroup, other_jobs <= 0)
     steps["Details"] = f"caliban show {ending.example.id}"
-    if progress.is_paused:
-        steps["Go on"] = _command("resume", ending.xgroup)
-    unsuccessful = sum(progress.counts.get(status, 0) for status in UNSUCCESSFUL)
-    if ending.xgroup and unsuccessful > progress.stopped_early:
-        steps["Run again"] = _command("resubmit", ending.xgroup)
-        if ending.is_project_gone:
-            steps["Run again"] += " --same_code"
+    steps |= _ways_to_go_on(ending, progress)
 
     headline = phrases.counts(progress.counts)
     if progress.stopped_early:
@@ -64,6 +58,26 @@ def print_ending(client: Client, watch: Watch, progress: Progress) -> None:
     print(headline)
     print(_aligned(steps))
     _warn_of_writes(ending)
+    for problem in ending.notification_problems:
+        terminal.notice(problem)
+
+
+def _ways_to_go_on(ending: Ending, progress: Progress) -> dict[str, str]:
+    steps = {}
+    if progress.is_paused:
+        steps["Go on"] = _command("resume", ending.xgroup)
+    unsuccessful = sum(progress.counts.get(status, 0) for status in UNSUCCESSFUL)
+    if ending.xgroup and unsuccessful > progress.stopped_early:
+        steps["Run again"] = _command("resubmit", ending.xgroup)
+        if ending.is_project_gone:
+            steps["Run again"] += " --same_code"
+    if ending.timed_out:
+        jobs = " ".join(map(str, ending.timed_out))
+        if len(ending.timed_out) > _TOP_ROWS and ending.xgroup:
+            jobs = f"{phrases.group_flag(ending.xgroup)} --where reason=timeout"
+        steps["Keep the files"] = f"caliban resubmit --keep_outputs {jobs}"
+        steps["Next time"] = "--retries N --retry_on timeout does that by itself"
+    return steps
 
 
 def _warn_of_writes(ending: Ending) -> None:

@@ -73,6 +73,18 @@ def parse(source: Source) -> Document:
     return Document(source, value, partial(_locate, text), repeated_keys)
 
 
+def span_of_value(text: str, key_path: KeyPath) -> tuple[int, int]:
+    """Where the value at `key_path` starts and ends, in text that `parse` has accepted."""
+    text = _blank_comments_and_commas(text)
+    decode = json.JSONDecoder().raw_decode
+    start = _locate(text, key_path)
+    if isinstance(key_path[-1], str):
+        _, end_of_key = decode(text, start)
+        start = _skip_separators(text, end_of_key)
+    _, end = decode(text, start)
+    return start, end
+
+
 def _make_object(repeated_keys: list[str], pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     members = dict(pairs)
     if len(members) < len(pairs):
@@ -132,26 +144,26 @@ def _first_too_deep(text: str) -> int:
     return 0
 
 
+def _skip_separators(text: str, offset: int) -> int:
+    separators = _SEPARATORS.match(text, offset)
+    return separators.end() if separators else offset
+
+
 def _locate(text: str, key_path: KeyPath) -> int:
     """The offset of the value at `key_path`, or of its key if it is a member of an object."""
     decode = json.JSONDecoder().raw_decode
-
-    def skip_separators(offset: int) -> int:
-        separators = _SEPARATORS.match(text, offset)
-        return separators.end() if separators else offset
-
-    found = container = skip_separators(0)
+    found = container = _skip_separators(text, 0)
     for step in key_path:
         in_object = text[container] == "{"
-        offset, index = skip_separators(container + 1), 0
+        offset, index = _skip_separators(text, container + 1), 0
         while text[offset] not in "]}":
             start, key = offset, index
             if in_object:
                 key, offset = decode(text, offset)
-                offset = skip_separators(offset)
+                offset = _skip_separators(text, offset)
             if key == step:  # The search goes on, since the last of two equal keys counts.
                 found, container = start, offset
             _, end_of_value = decode(text, offset)
-            offset = skip_separators(end_of_value)
+            offset = _skip_separators(text, end_of_value)
             index += 1
     return found

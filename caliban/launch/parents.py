@@ -1,0 +1,87 @@
+"""Finds and checks, as a launch is planned, the jobs whose outputs its own jobs start with."""
+
+from collections.abc import Mapping
+
+from caliban.config.launch import LineageConfig
+from caliban.errors import UsageError
+from caliban.launch.plan import Notify, Plan
+from caliban.states import JobStatus
+from caliban.store import queries
+from caliban.store.records import JobRecord
+from caliban.sweep.inputs import Parent
+from caliban.sweep.points import Sweep
+from caliban.sync import parent_outputs
+from caliban.sync.launches import Launches
+
+
+def holder_of_outputs(launches: Launches, job: JobRecord, notify: Notify) -> JobRecord:
+    """The job; or the last of the later attempts that have gone on working in its outputs."""
+    outputs, holder = launches.of(job).output_dir(job), job
+    with launches.history.read() as connection:
+        while later := queries.next_attempt(connection, holder.id):
+            if launches.of(later).output_dir(later) != outputs:
+                break
+            holder = later
+    if holder is not job:
+        notify(f"Job {holder.id} went on in the outputs of job {job.id}, so it is the parent.")
+    return holder
+
+
+def must_wait_for(parent: JobRecord, notify: Notify) -> bool:
+    """A parent that has already ended is used however it ended, with a notice."""
+    if not parent.status.is_terminal():
+        notify(f"Job {parent.id} has not ended. Its children will start if it succeeds.")
+        return True
+    if parent.status is not JobStatus.SUCCEEDED:
+        notify(f"Job {parent.id} is {parent.status}. Its outputs are used as it left them.")
+    return False
+
+
+def known_picks(
+    launches: Launches, parent: JobRecord, lineage: LineageConfig, subfolder: str
+) -> Mapping[str, str | None]:
+    """The path for each key of `--pick`, where it can be known without asking a platform.
+
+    Raises UsageError if the parent can be seen to lack what is wanted of it.
+    """
+    launch = launches.of(parent)
+    parent_outputs.require_outputs(launch, parent, lineage)
+    if parent.status.is_terminal() and launch.has_files_here:
+        return parent_outputs.choose(launch, parent, lineage, subfolder).picks
+    return dict.fromkeys(lineage.picks or ())
+
+
+def again(launches: Launches, child: JobRecord, notify: Notify) -> Parent:
+    """The parent for another job like this child. Raises UsageError if there is none any more.
+
+    A child that never started gets the newest attempt at its parent.
+    """
+    recorded = child.inputs.parent
+    assert recorded
+    with launches.history.read() as connection:
+        parent_id = child.parent_id or 0
+        if not child.started:
+            parent_id = queries.newest_attempt(connection, parent_id)
+        parent = queries.job_record(connection, parent_id)
+    if parent is None:
+        raise UsageError(
+            f"Job {child.id} started from job {recorded.id}, which has been deleted. "
+            "Choose another parent with caliban run --from."
+        )
+    parent = holder_of_outputs(launches, parent, notify)
+    launch = launches.of(child)
+    known_picks(launches, parent, launch.config.lineage, launch.code.subfolder)
+    return recorded._replace(id=parent.id, must_succeed=must_wait_for(parent, notify))
+
+
+def check_remote_parents(launches: Launches, plan: Plan) -> None:
+    """Raises UsageError if a glob matches nothing of a parent that has ended on a platform."""
+    lineage = plan.config.lineage
+    if not lineage.parent_files and not lineage.picks:
+        return
+    sources = plan.points.templates if isinstance(plan.points, Sweep) else plan.points
+    for parent_id in {each.inputs.parent.id for each in sources if each.inputs.parent}:
+        with launches.history.read() as connection:
+            parent = queries.job_record(connection, parent_id)
+        if parent and parent.status.is_terminal() and not launches.of(parent).has_files_here:
+            parent_outputs.choose(launches.of(parent), parent, lineage, plan.program.subfolder)

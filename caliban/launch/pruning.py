@@ -1,0 +1,114 @@
+"""Removes ended jobs' outputs, and keeps their records, code, logs and metrics."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from caliban.errors import CalibanError
+from caliban.launch import deletion
+from caliban.platform.output_storage import StoredFile, storage_of
+from caliban.store import labels, lineage, metrics, queries
+from caliban.store.records import JobRecord, Selection
+from caliban.sync import output_globs
+from caliban.sync.launches import Launches
+from caliban.sync.parent_outputs import PRUNED
+
+_EVERYTHING = "*"
+
+
+@dataclass(frozen=True)
+class Removal:
+    """The files to remove from one output folder, and the attempts that worked in it."""
+
+    jobs: Sequence[JobRecord]
+    files: Sequence[StoredFile]
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+
+@dataclass(frozen=True)
+class PrunePlan:
+    removals: Sequence[Removal]
+    globs: Sequence[str]
+    # The ids of the jobs that are left alone, by the reason, as in "tagged".
+    passed_over: dict[str, list[int]]
+
+
+def plan(
+    launches: Launches,
+    selection: Selection,
+    *,
+    keep: Collection[int],
+    named: Collection[int],
+    globs: Sequence[str],
+) -> PrunePlan:
+    """What would be removed. The jobs' metrics must have been read.
+
+    Tagged jobs are passed over unless they are among those `named` by their ids.
+    """
+    with launches.history.read() as connection:
+        jobs = list(queries.job_records(connection, selection))
+    protected = _protected(launches, selection, jobs, keep, named)
+    by_folder: dict[Path, list[JobRecord]] = defaultdict(list)
+    for job in jobs:
+        if job.id in protected or (job.started and launches.of(job).keeps_outputs):
+            by_folder[launches.of(job).output_dir(job)].append(job)
+    used_by_others = deletion.outputs_of_others(launches, jobs) if jobs else {}
+
+    removals = []
+    passed_over = defaultdict(list)
+    for folder, attempts in by_folder.items():
+        newest = attempts[-1]
+        blocker = next((job for job in reversed(attempts) if job.id in protected), None)
+        if blocker:
+            passed_over[protected[blocker.id]].append(blocker.id)
+        elif used_by_others.get(folder, 0) > newest.id:
+            passed_over["sharing outputs with a later attempt"].append(newest.id)
+        else:
+            launch = launches.of(newest)
+            stored = storage_of(launch.backend).list(launch.ref(newest))
+            files = output_globs.matching(stored, globs) if globs else stored
+            if files:
+                removals.append(Removal(attempts, files))
+    return PrunePlan(removals, globs, dict(passed_over))
+
+
+def carry_out(launches: Launches, pruning: PrunePlan) -> None:
+    """Each job is marked before its files go, so that none is used with some of them missing."""
+    for removal in pruning.removals:
+        newest = removal.jobs[-1]
+        with launches.history.write() as connection:
+            # Time has passed while the user was asked.
+            heir = queries.next_attempt(connection, newest.id)
+            if newest.id in lineage.needed_parents(connection) or (heir and heir.outputs_of):
+                raise CalibanError(f"A new job needs the outputs of job {newest.id}. Try again.")
+            for job in removal.jobs:
+                globs = dict.fromkeys(
+                    [*job.details.get(PRUNED, ()), *(pruning.globs or [_EVERYTHING])]
+                )
+                lineage.set_details(connection, job, {PRUNED: list(globs)})
+        launch = launches.of(newest)
+        storage_of(launch.backend).remove(launch.ref(newest), [f.path for f in removal.files])
+
+
+def _protected(
+    launches: Launches,
+    selection: Selection,
+    jobs: Sequence[JobRecord],
+    keep: Collection[int],
+    named: Collection[int],
+) -> dict[int, str]:
+    """For each job whose outputs must stay, why. Of several reasons, the last one set counts."""
+    with launches.history.read() as connection:
+        unread = metrics.unread(connection, selection)
+        needed = lineage.needed_parents(connection)
+        tagged = set(labels.tagged_ids(connection, selection)) - set(named)
+    reasons = dict.fromkeys(unread, "with metrics that could not be stored yet")
+    reasons |= {job.id: "not ended" for job in jobs if not job.status.is_terminal()}
+    reasons |= dict.fromkeys(needed, "needed by a job that has yet to start")
+    reasons |= dict.fromkeys(tagged, "tagged")
+    reasons |= dict.fromkeys(keep, "named by --keep")
+    return reasons

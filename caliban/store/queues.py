@@ -1,0 +1,82 @@
+"""The queues that launches' jobs wait in.
+
+A launch has a queue of its own, unless it joined another's with `--append`. The launches of one
+queue share its `--parallel`, start their jobs in order, and are paused together. A launch that
+release 1.0 supervises has no queue here, since that supervisor would not look at one.
+"""
+
+from collections.abc import Collection
+from enum import Enum
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from caliban.store.tables import launch_queues, launches
+
+
+class QueueState(str, Enum):
+    """The state of one launch in its queue."""
+
+    OPEN = "open"
+    PAUSING = "pausing"  # It starts no more jobs, but its supervisor may still be watching some.
+    PAUSED = "paused"  # Its supervisor has exited, or is about to.
+
+
+class Member(NamedTuple):
+    launch_id: int
+    queue: int
+    state: QueueState
+    parallel: int | None
+
+
+_OWN_ROW = launch_queues.alias()
+_MEMBERS = (
+    select(launch_queues, launches.c.parallel)
+    .join_from(launch_queues, launches)
+    .join(_OWN_ROW, _OWN_ROW.c.queue == launch_queues.c.queue)
+    .where(_OWN_ROW.c.launch_id == bindparam("launch"))
+    .order_by(launch_queues.c.launch_id)
+)
+
+
+def members(connection: Connection, launch_id: int) -> list[Member]:
+    """The launches that share this one's queue, itself included, oldest first."""
+    rows = connection.execute(_MEMBERS, {"launch": launch_id})
+    return [Member(row.launch_id, row.queue, QueueState(row.state), row.parallel) for row in rows]
+
+
+def state_of(connection: Connection, launch_id: int) -> QueueState | None:
+    """None if the launch has no queue."""
+    state = connection.scalar(select(launch_queues.c.state).filter_by(launch_id=launch_id))
+    return QueueState(state) if state else None
+
+
+def create(connection: Connection, launch_id: int) -> None:
+    """Give the launch a queue of its own, unless it has one."""
+    if state_of(connection, launch_id) is None:
+        row = {"launch_id": launch_id, "queue": launch_id, "state": QueueState.OPEN.value}
+        connection.execute(insert(launch_queues), row)
+
+
+def join(connection: Connection, launch_id: int, other_id: int) -> None:
+    """Put a new launch at the end of another's queue. It gets that queue's limit and state."""
+    last = members(connection, other_id)[-1]
+    state = QueueState.OPEN if last.state is QueueState.OPEN else QueueState.PAUSING
+    row = {"launch_id": launch_id, "queue": last.queue, "state": state.value}
+    connection.execute(insert(launch_queues), row)
+    set_parallel(connection, [launch_id], last.parallel)
+
+
+def change_state(
+    connection: Connection, launch_ids: Collection[int], old: QueueState, new: QueueState
+) -> bool:
+    """Change those of the launches that are in the state `old`. Returns whether there were any."""
+    chosen = (launch_queues.c.launch_id.in_(launch_ids), launch_queues.c.state == old.value)
+    return (
+        connection.execute(update(launch_queues).where(*chosen).values(state=new.value)).rowcount
+        > 0
+    )
+
+
+def set_parallel(connection: Connection, launch_ids: Collection[int], limit: int | None) -> None:
+    connection.execute(update(launches).where(launches.c.id.in_(launch_ids)).values(parallel=limit))

@@ -1,0 +1,60 @@
+"""The globs of `--files` and `--pick`, which choose among a job's outputs.
+
+A glob matches the end of a path, so `*.pt` and `out/last.pt` match at any depth. `*` stays within
+one name, and `**` crosses folders. A glob that matches a folder takes all that is in it.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePosixPath
+
+from caliban.errors import UsageError
+from caliban.metrics.sources import natural_order
+from caliban.platform.output_storage import StoredFile
+
+
+def matching(stored: Sequence[StoredFile], globs: Iterable[str]) -> list[StoredFile]:
+    """The files that any of the globs matches."""
+    matchers = [_matcher(glob) for glob in globs]
+    return [file for file in stored if any(matches(file.path) for matches in matchers)]
+
+
+def newest_match(stored: Sequence[StoredFile], glob: str) -> str | None:
+    """The matching file or folder that was written last. Of equals, the highest numbered."""
+    matches = _matcher(glob)
+    modified: dict[str, float] = {}
+    for file in stored:
+        if matches(file.path):
+            path = PurePosixPath(file.path)
+            outermost = next(filter(matches, map(str, [*reversed(path.parents[:-1]), path])))
+            modified[outermost] = max(file.modified, modified.get(outermost, 0))
+    return max(modified, key=lambda path: (modified[path], natural_order(path)), default=None)
+
+
+def at_or_under(stored: Sequence[StoredFile], paths: Iterable[str]) -> list[StoredFile]:
+    prefixes = tuple(f"{path}/" for path in paths)
+    return [file for file in stored if f"{file.path}/".startswith(prefixes)]
+
+
+def with_link_targets(stored: Sequence[StoredFile], chosen: Sequence[StoredFile]) -> list[str]:
+    """The paths of the chosen files, and of the stored ones that the chosen links point at."""
+    paths = {file.path for file in chosen}
+    for file in chosen:
+        if file.link is None:
+            continue
+        target = os.path.normpath(os.path.join(os.path.dirname(file.path), file.link))
+        # An absolute link names the job's folder as the job saw it, which ends in one of these.
+        for marker in ("/outputs/", "/usr/app/"):
+            target = target.partition(marker)[2] or target if os.path.isabs(target) else target
+        paths.update(each.path for each in at_or_under(stored, [target]))
+    return sorted(paths)
+
+
+def _matcher(glob: str) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        spec = GitIgnoreSpec.from_lines([f"**/{glob.removeprefix('./').strip('/')}"])
+    except ValueError:
+        raise UsageError(f"{glob!r} is not a glob. Write one such as '*.pt'.") from None
+    return spec.match_file
