@@ -75,13 +75,7 @@ def record(connection: Connection, launch: NewLaunch, new_jobs: Iterable[NewJob]
         if recorder is None:
             recorder = _Recorder(connection, launch)
         recorder.add(batch)
-    if recorder is None:
-        return None
-    if launch.joins is None:
-        queues.create(connection, recorder.launch_id)
-    else:
-        queues.join(connection, recorder.launch_id, launch.joins)
-    return recorder.launch_id
+    return recorder.launch_id if recorder else None
 
 
 def record_planned(connection: Connection, launch: LaunchRecord, new_jobs: list[NewJob]) -> None:
@@ -150,6 +144,10 @@ class _Recorder:
             row = {name: value for name, value in launch._asdict().items() if name in launches.c}
             connection.execute(insert(launches), {**row, **self._parents, "created": self._now})
         (self.launch_id,) = queries.launch_ids(connection, launch.token)
+        if launch_id is None and launch.joins is None:
+            queues.create(connection, self.launch_id)
+        elif launch.joins is not None:
+            queues.join(connection, self.launch_id, launch.joins)
 
     def _find_or_insert_xgroup(self) -> int:
         user, name = self._launch.user, self._launch.xgroup
