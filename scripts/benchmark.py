@@ -25,6 +25,7 @@ BENCHMARKS = {
         scale.idle,
         launching.containers,
         launching.cluster,
+        launching.edit_to_output,
         reading.results,
         reading.curves,
         formats.formats,

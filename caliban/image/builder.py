@@ -23,7 +23,7 @@ from caliban._os import files
 from caliban.errors import CalibanError
 from caliban.image import sources
 from caliban.image.dependencies import PROJECT_INSTALL_FLAG
-from caliban.image.engine import ENGINES, Engine, EngineError
+from caliban.image.engine import ENGINES, Engine, EngineError, platform_of
 from caliban.image.recipe import Layer
 from caliban.image.sources import Files
 from caliban.snapshot import probe
@@ -92,13 +92,13 @@ class Builder:
 
     def require(self, name: str) -> dict[str, Any]:
         """Inspect an image, after pulling it if necessary. Raises CalibanError if there is none."""
-        image = self._engine.inspect("image", name)
-        if image and self._platform in (None, f"{image['Os']}/{image['Architecture']}"):
+        image = self._engine.inspect("image", name, self._platform)
+        if image and self._platform in (None, platform_of(image)):
             return image
         if not name.startswith(self._repository):
             self._notify(f"Pulling {name}.")
             self._engine.run("pull", "--quiet", *self._platform_flags, "--", name, timeout=None)
-        image = self._engine.inspect("image", name)
+        image = self._engine.inspect("image", name, self._platform)
         if not image:
             raise CalibanError(f"{self._engine.name} no longer has the image {name}.")
         return image

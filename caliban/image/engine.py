@@ -75,14 +75,24 @@ class Engine(NamedTuple):
             raise EngineError(f"{failed}: {detail}.", detail)
         return result.stdout
 
-    def inspect(self, kind: str, name: str) -> dict[str, Any] | None:
-        """Describe an `image` or a `container`. None only if the engine says that it has none."""
+    def inspect(self, kind: str, name: str, platform: str | None = None) -> dict[str, Any] | None:
+        """Describe an `image` or a `container`. None only if the engine says that it has none.
+
+        Of an image with several variants, this describes that for `platform` if the engine has it.
+        """
         try:
-            return dict(json.loads(self.run(kind, "inspect", "--", name))[0])
+            found = dict(json.loads(self.run(kind, "inspect", "--", name))[0])
         except EngineError as error:
             if _NOT_FOUND.search(error.detail):
                 return None
             raise
+        if platform and platform_of(found) != platform:
+            # Docker's containerd store describes the host's variant unless it is asked for another.
+            # Other stores keep only one variant, and do not take the flag.
+            with suppress(EngineError):
+                output = self.run(kind, "inspect", f"--platform={platform}", "--", name)
+                return dict(json.loads(output)[0])
+        return found
 
     def is_rootless(self) -> bool:
         if self.name == "docker":
@@ -94,6 +104,11 @@ class Engine(NamedTuple):
         self.run("ps", "--quiet", "--filter", "name=^$")
 
 
+def platform_of(image: Mapping[str, Any]) -> str:
+    """Such as `linux/amd64`, from an image's description."""
+    return f"{image['Os']}/{image['Architecture']}"
+
+
 def default_engine(environ: Mapping[str, str]) -> str:
     """The first engine that is installed. Whether its daemon is running makes no difference."""
     for name in ENGINES:
@@ -102,8 +117,13 @@ def default_engine(environ: Mapping[str, str]) -> str:
     return ENGINES[0]
 
 
+def docker_folder(environ: Mapping[str, str]) -> Path:
+    """Where Docker's client keeps its settings and logins."""
+    return Path(environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
+
+
 def _current_docker_context(environ: Mapping[str, str]) -> str:
-    folder = Path(environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
+    folder = docker_folder(environ)
     with suppress(OSError, ValueError, KeyError):
         return str(json.loads((folder / "config.json").read_bytes())["currentContext"] or "default")
     return "default"

@@ -23,6 +23,11 @@ CODE_LIST = ".caliban-code"
 KEEP_LIST = ".caliban-keep"
 _FILE_PATH = "CALIBAN_FILE_PATH"
 _FILE_TEXT = "CALIBAN_FILE_TEXT"
+# GKE and Vertex AI mount the GPU driver here, and leave it to the image to look there.
+_FIND_GPU_DRIVER = (
+    'n=/usr/local/nvidia; if [ -d $n ]; then export PATH="$PATH:$n/bin" '
+    'LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$n/lib64"; fi; '
+)
 
 
 def command(program: Program, shared: Sequence[str] = ()) -> list[str]:
@@ -54,7 +59,7 @@ def command(program: Program, shared: Sequence[str] = ()) -> list[str]:
         f"(cd {WORKDIR}; find . -mindepth 1 -maxdepth 1 | tar -c{exclude_shared} -f - -T -) "
         f"| tar -xvo $k -f - >{CODE_LIST}.new; {link_shared}mv {CODE_LIST}.new {CODE_LIST}; fi; "
     )
-    script = enter_folder + wait_for_turn + copy_code
+    script = _FIND_GPU_DRIVER + enter_folder + wait_for_turn + copy_code
     if program.subfolder:
         script += f"cd {shlex.quote('./' + program.subfolder)}; "
     # The file is renamed into place, since another replica may be reading it already.

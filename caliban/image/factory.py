@@ -16,8 +16,6 @@ from caliban.image.sources import Sources
 from caliban.snapshot.program import Program
 from caliban.snapshot.store import Snapshot
 
-_MAX_PATHS_IN_NOTICE = 6
-
 
 class ImageFactory:
     """Plans, builds and pushes a project's images. `mode` is "cpu" or "gpu".
@@ -34,7 +32,7 @@ class ImageFactory:
     ) -> None:
         engine_name = config.runtime if config.runtime in ENGINES else default_engine(environ)
         self.engine = Engine.find(engine_name, environ)
-        self._config = config
+        self.config = config
         self._mode = mode
         self._environ = environ
         self._notify = notify
@@ -54,13 +52,13 @@ class ImageFactory:
 
         If there is a `program`, the last layer holds the code and starts that program.
         """
-        folders = recipe.extra_folders(sources.project, self._config)
+        folders = recipe.extra_folders(sources.project, self.config)
         layers = recipe.environment_layers(
-            sources, self._config, self._mode, self._environ, extra_steps
+            sources, self.config, self._mode, self._environ, extra_steps
         )
         if program:
             entrypoint = entry.command(program, folders)
-            layers.append(recipe.code_layer(sources, self._config, entrypoint, program))
+            layers.append(recipe.code_layer(sources, self.config, entrypoint, program))
         return layers
 
     def make(
@@ -70,26 +68,23 @@ class ImageFactory:
         *,
         extra_steps: Sequence[Step] = (),
         registry: str | None = None,
-        mounted: Sequence[str] = (),
     ) -> dict[str, Any]:
         """Build an image, push it if there is a `registry`, and describe it for the history.
 
         Without a `program`, the image holds only the environment, and the code must be mounted.
-        `mounted` lists project paths that jobs get from a volume, so the image need not have them.
         The description has the keys `image` (the name to run), `built` (the local image of each
         layer), and `python` and `packages` if the image has a Python.
         """
-        secrets = [self._config.cloud_key] if self._config.cloud_key else []
-        sources = Sources.of(snapshot, secrets)
+        sources = Sources.of(snapshot, self.config.secrets)
         layers = self.layers(sources, program, extra_steps)
         if program:
-            self._report_left_out(sources, mounted)
+            recipe.report_left_out(sources, self.config, self._notify)
 
         builder = self.builder(snapshot, REMOTE_PLATFORM if program and registry else None)
-        built = builder.build(layers, no_cache=self._config.no_cache)
+        built = builder.build(layers, no_cache=self.config.no_cache)
         image = built[-1]
         if registry:
-            image = builder.push(image, f"{registry}/{_repository_name(snapshot.project.name)}")
+            image = builder.push(image, f"{registry}/{repository_name(snapshot.project.name)}")
         # The code layer installs nothing, and the description of the layer under it is cached.
         environment_image = built[-2] if program else built[-1]
         return {"image": image, "built": built, **builder.describe(environment_image)}
@@ -97,15 +92,7 @@ class ImageFactory:
     def builder(self, snapshot: Snapshot, platform: str | None = None) -> Builder:
         return Builder(self.engine, snapshot.store, self._notify, platform)
 
-    def _report_left_out(self, sources: Sources, mounted: Sequence[str]) -> None:
-        missing = recipe.left_out(sources, self._config, mounted)
-        if not missing:
-            return
-        paths = ", ".join(missing[:_MAX_PATHS_IN_NOTICE])
-        if len(missing) > _MAX_PATHS_IN_NOTICE:
-            paths += " and more"
-        self._notify(f"Not in the image: {paths}. -d DIR adds a folder, except for credentials.")
 
-
-def _repository_name(project: str) -> str:
+def repository_name(project: str) -> str:
+    """The last part of the name under which a project's images are pushed."""
     return re.sub(r"[^a-z0-9]+", "-", project.lower())[:60].strip("-") or "project"

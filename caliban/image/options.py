@@ -101,7 +101,7 @@ BASE_IMAGE = Option(
     help="Build on top of this image (default: the official slim image of your Python version).",
     parse=image_name,
     metavar="IMAGE",
-    rivals=("dockerfile",),
+    rivals=("dockerfile", "container_image"),
     from_json=_per_mode(_parse_base_image),
     section=Section.IMAGE,
 )
@@ -110,7 +110,7 @@ DOCKERFILE = Option(
     help="Build from this Dockerfile. Caliban adds your code to it, and no Python packages.",
     parse=options.text,
     metavar="FILE",
-    rivals=("base_image",),
+    rivals=("base_image", "container_image"),
     section=Section.IMAGE,
 )
 EXTRAS = Option(
@@ -154,6 +154,11 @@ class ImageConfig(Config):
     dirs: tuple[str, ...] = option_field(DIR)
     registry: str | None = option_field(REGISTRY)
     cloud_key: str | None = option_field(CLOUD_KEY)
+
+    @property
+    def secrets(self) -> list[str]:
+        """The files that must never enter an image."""
+        return [self.cloud_key] if self.cloud_key else []
 
     def base_image_for(self, mode: str) -> str | None:
         """The full name of the user's base image, if there is one. Raises UsageError."""

@@ -8,7 +8,7 @@ import json
 import posixpath
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from caliban.image.options import ImageConfig
 from caliban.image.sources import File, Files, Sources, is_inside, is_under, text_file
 from caliban.snapshot import kinds, probe
 from caliban.snapshot.program import Program
+from caliban.text import phrases
 
 _CONDA_BASE = "docker.io/condaforge/miniforge3:latest"
 # Any user must be able to write to the working folder, and `python` must exist.
@@ -81,17 +82,22 @@ def code_layer(
     sources: Sources, config: ImageConfig, entrypoint: Sequence[str], program: Program
 ) -> Layer:
     """The layer that holds the frozen code and the folders of `--dir`."""
-    files = sources.without_ignored(sources.frozen)
-    files |= sources.named(extra_folders(sources.project, config))
-    if program.file and program.file not in files:
-        raise UsageError(f"{dockerignore.NAME} leaves {program.file} out of the image. Correct it.")
-    files = sources.placed(files)
+    files = code_files(sources, config, program)
     lines = ["COPY code/ ./", f"ENTRYPOINT {json.dumps(list(entrypoint))}", "CMD []"]
     # COPY fails if its source does not exist, so the folder needs at least one file.
     context = _in_folder("code", files or {".keep": text_file("")})
     return Layer(
         title="the code", instructions="\n".join(lines), files=context, inputs=_identities(files)
     )
+
+
+def code_files(sources: Sources, config: ImageConfig, program: Program | None) -> dict[str, File]:
+    """The frozen code and the folders of `--dir`, by their paths within `WORKDIR`."""
+    files = sources.without_ignored(sources.frozen)
+    files |= sources.named(extra_folders(sources.project, config))
+    if program and program.file and program.file not in files:
+        raise UsageError(f"{dockerignore.NAME} leaves {program.file} out of the image. Correct it.")
+    return sources.placed(files)
 
 
 def extra_folders(project: Path, config: ImageConfig) -> list[str]:
@@ -110,15 +116,26 @@ def relative(project: Path, path: str) -> str:
     return posixpath.relpath(project / path, project)
 
 
-def left_out(sources: Sources, config: ImageConfig, mounted: Sequence[str]) -> list[str]:
-    """The project's paths that a local job would see, but a job in the image will not."""
+def report_left_out(
+    sources: Sources,
+    config: ImageConfig,
+    notify: Callable[[str], None],
+    mounted: Sequence[str] = (),
+) -> None:
+    """Name the paths that a local job would see, but a job in the image will not.
+
+    `mounted` are those that jobs get from a volume.
+    """
     included = [*extra_folders(sources.project, config), *mounted]
-    return [
+    missing = [
         path
         for path in sources.linked
         if not any(is_under(path, folder) for folder in included)
         and not kinds.belongs_to_a_tool(posixpath.basename(path))
     ]
+    if missing:
+        paths = phrases.listed(missing, most=6)
+        notify(f"Not in the image: {paths}. -d DIR adds a folder, except for credentials.")
 
 
 def as_dockerfile(layers: Sequence[Layer]) -> str:

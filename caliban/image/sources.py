@@ -36,9 +36,14 @@ class File(NamedTuple):
     mode: int = _PLAIN_MODE
     kind: FileKind = FileKind.FILE
 
+    def size(self) -> int:
+        if self.kind is not FileKind.FILE:
+            return 0
+        return len(self.origin) if isinstance(self.origin, bytes) else os.path.getsize(self.origin)
+
 
 Files = Mapping[str, File]  # By relative path.
-_FOLDER = File(identity="folder", mode=_EXECUTABLE_MODE, kind=FileKind.FOLDER)
+FOLDER = File(identity="folder", mode=_EXECUTABLE_MODE, kind=FileKind.FOLDER)
 
 
 def text_file(text: str) -> File:
@@ -70,7 +75,7 @@ class Sources:
         self.linked = [self._from_project(path) for path in manifest.linked]
         self._secrets = {os.path.realpath(secret) for secret in secrets}
         folders = (path for path in manifest.folders if not is_under(subfolder, path))
-        self.frozen: dict[str, File] = dict.fromkeys(map(self._from_project, folders), _FOLDER)
+        self.frozen: dict[str, File] = dict.fromkeys(map(self._from_project, folders), FOLDER)
         for path, file in manifest.files.items():
             name = self._from_project(path)
             origin = store.content_path(file.digest) if store else f"{project}/{name}"
@@ -147,7 +152,7 @@ class Sources:
         if entry.is_dir():
             if parents and (kinds.belongs_to_a_tool(entry.name) or kinds.is_environment(entry)):
                 return
-            yield path, _FOLDER
+            yield path, FOLDER
             for child in list(os.scandir(entry.path)):
                 yield from self._walk_unfrozen(child, f"{path}/{child.name}", (*parents, real_path))
         elif entry.is_file() and not kinds.holds_key(entry):
@@ -175,7 +180,7 @@ def stage(files: Files, folder: Path) -> None:
     for path, file in sorted(files.items()):
         for parent in reversed(Path(path).parents):
             if not (folder / parent).exists():
-                _create(_FOLDER, folder / parent)
+                _create(FOLDER, folder / parent)
         try:
             _create(file, folder / path)
         except (FileNotFoundError, PermissionError) as error:

@@ -24,7 +24,8 @@ from caliban.sync.launches import Launches
 
 # `--same_code` refuses flags that would change the recorded code or image.
 _CODE_OPTIONS = {"link", "output", "freeze", "root", "data"}
-_IMAGE_OPTIONS = {"runtime", "image_id", "image_tag", *(option.name for option in BUILDING)}
+_IMAGE_OPTIONS = {"runtime", "image_id", "image_tag", "container_image"}
+_IMAGE_OPTIONS |= {option.name for option in BUILDING}
 # These name one person's files and credentials.
 _PERSONAL = {"work_dir", "cloud_key", "python", "context", "pod_template", "export"}
 

@@ -27,6 +27,7 @@ GPU_MODELS = {
 }
 # The GPU that `cloud` and `cluster job submit` ask for. Google's Caliban asked for a P100.
 DEFAULT_GPU = "T4"
+_GPUS_ON_ARM = ("GB200",)
 _SYNONYMS = {google: ours for ours, google in GPU_MODELS.items()} | {"V5_LITEPOD": "V5E"}
 # The topologies of the TPU slices that fit on one machine, by their number of chips.
 _FLAT_TOPOLOGIES = {1: "1x1", 4: "2x2", 8: "2x4"}
@@ -118,6 +119,15 @@ class CloudResourceConfig(ClusterResourceConfig):
 def unknown_gpu(model: str) -> str:
     """The warning about a model that is not in `GPU_MODELS`."""
     return f"We know of no GPU {model}, only of {', '.join(GPU_MODELS)}. Trying it all the same."
+
+
+def gke_name(model: str) -> str:
+    return google_name(model).lower().replace("_", "-")
+
+
+def image_platform(gpus: Accelerators | None) -> str:
+    """The kind of processor that the machines with these GPUs have, as images name it."""
+    return "linux/arm64" if gpus and gpus.model in _GPUS_ON_ARM else "linux/amd64"
 
 
 def google_name(model: str) -> str:

@@ -104,6 +104,7 @@ CONTAINER_IMAGE = Option(
     "needs --runtime apptainer or --runtime pyxis.",
     parse=options.text,
     metavar="IMAGE",
+    rivals=("base_image", "dockerfile", "image_tag"),
     section=Section.IMAGE,
 )
 LABEL = Option(

@@ -7,7 +7,7 @@ replica is the lead. Its log is the job's log.
 import json
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from caliban.config import options
 from caliban.config.options import Option, Section
@@ -23,6 +23,7 @@ MAX_REPLICAS = 1000
 # The key in a job's details that names the replica whose failure ended the job.
 FAILED_REPLICA = "failed_replica"
 _DEFAULT_MAX_RESTARTS = 3
+DEFAULT_MAX_EVICTIONS = 20
 _RESTART_POLICIES = ("Always", "OnFailure", "Never", "ExitCode")
 
 
@@ -93,7 +94,8 @@ RESTART_POLICY = Option(
 MAX_RESTARTS = Option(
     name="max_restarts",
     help="Fail a job whose replicas need more restarts than this "
-    f"(default: {_DEFAULT_MAX_RESTARTS}).",
+    f"(default: {_DEFAULT_MAX_RESTARTS}). On Kubernetes it also limits how often any other job is "
+    f"restarted after an eviction (default: {DEFAULT_MAX_EVICTIONS}).",
     parse=options.count,
     metavar="N",
     section=Section.DISTRIBUTED,
@@ -249,6 +251,9 @@ class ReplicaConfig(Config):
 class ReplicatedBackend(Backend):
     """A backend that can run distributed jobs. Its options include those of `ReplicaConfig`."""
 
+    # Whether `--max_restarts` also applies to jobs that are not distributed.
+    restarts_lone_jobs: ClassVar[bool] = False
+
     def replicas(self) -> list[str]:
         if not self.replica_group:
             return []
@@ -257,7 +262,10 @@ class ReplicatedBackend(Backend):
     @cached_property
     def replica_group(self) -> ReplicaGroup | None:
         """Each job's replicas on this platform, or None if jobs are not distributed."""
-        group = ReplicaConfig.parse(self.context.options).group(self.context.flags)
+        flags = set(self.context.flags)
+        if self.restarts_lone_jobs:
+            flags.discard(MAX_RESTARTS.name)
+        group = ReplicaConfig.parse(self.context.options).group(flags)
         return self.adapt_replica_group(group) if group else None
 
     def adapt_replica_group(self, group: ReplicaGroup) -> ReplicaGroup:

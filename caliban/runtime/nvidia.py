@@ -1,5 +1,6 @@
 """What `nvidia-smi` says about this machine's GPUs."""
 
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -9,6 +10,8 @@ from caliban.errors import CalibanError
 
 _GPU_FIELDS = "index,uuid,name,memory.total,memory.used,utilization.gpu,mig.mode.current"
 _APP_FIELDS = "gpu_uuid,pid,used_memory"
+# In the output of `nvidia-smi -L`, a GPU's line is followed by one for each of its MIG instances.
+_LISTED_UUID = re.compile(r"\(UUID: ((?:GPU|MIG)-[^)\s]+)\)")
 _TIMEOUT = 30  # Seconds.
 
 
@@ -18,6 +21,7 @@ class Gpu(NamedTuple):
     name: str
     total_mb: float  # 0 where the driver does not say, as with unified memory.
     used_mb: float
+    is_partitioned: bool = False  # With MIG. CUDA can then use only its instances.
 
 
 class App(NamedTuple):
@@ -34,10 +38,24 @@ def gpus(environ: Mapping[str, str]) -> list[Gpu]:
     for row in _query(environ, f"--query-gpu={_GPU_FIELDS}", _TIMEOUT):
         if len(row) >= 7 and row[0].isdigit():  # Other lines are warnings.
             # A name may hold commas, which nvidia-smi does not quote.
-            number, uuid, *name_parts, total, used, _, _ = row
+            number, uuid, *name_parts, total, used, _, mig_mode = row
             name = ", ".join(name_parts)
-            found.append(Gpu(number, uuid, name, _megabytes(total), _megabytes(used)))
+            found.append(
+                Gpu(number, uuid, name, _megabytes(total), _megabytes(used), mig_mode == "Enabled")
+            )
     return found
+
+
+def mig_instances(environ: Mapping[str, str]) -> dict[str, list[str]]:
+    """The UUIDs of each GPU's MIG instances, by the UUID of the GPU. Raises CalibanError."""
+    instances: dict[str, list[str]] = {}
+    of_this_gpu: list[str] = []
+    for uuid in _LISTED_UUID.findall(_run(environ, ["-L"], _TIMEOUT)):
+        if uuid.startswith("GPU-"):
+            of_this_gpu = instances[uuid] = []
+        else:
+            of_this_gpu.append(uuid)
+    return instances
 
 
 def apps(environ: Mapping[str, str], timeout: float = _TIMEOUT) -> list[App]:
@@ -49,12 +67,17 @@ def apps(environ: Mapping[str, str], timeout: float = _TIMEOUT) -> list[App]:
 
 
 def _query(environ: Mapping[str, str], query: str, timeout: float) -> list[list[str]]:
+    output = _run(environ, [query, "--format=csv,noheader,nounits"], timeout)
+    return [[field.strip() for field in line.split(",")] for line in output.splitlines()]
+
+
+def _run(environ: Mapping[str, str], arguments: list[str], timeout: float) -> str:
     program = shutil.which("nvidia-smi", path=environ.get("PATH"))
     if not program:
-        return []
+        return ""
     try:
         result = subprocess.run(
-            [program, query, "--format=csv,noheader,nounits"],
+            [program, *arguments],
             env=environ,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -68,7 +91,7 @@ def _query(environ: Mapping[str, str], query: str, timeout: float) -> list[list[
     if result.returncode and "No devices were found" not in output:
         first_line, _, _ = output.partition("\n")
         raise CalibanError(f"nvidia-smi failed: {first_line}")
-    return [[field.strip() for field in line.split(",")] for line in result.stdout.splitlines()]
+    return result.stdout
 
 
 def _megabytes(field: str) -> float:

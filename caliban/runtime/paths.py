@@ -134,6 +134,11 @@ class JobPaths:
         return log.with_name(f"{log.name}.cursor")
 
     @property
+    def recovered_log(self) -> Path:
+        """Output that was recovered from a Kubernetes volume, until it has been added to `log`."""
+        return self.folder / ".recovered-log"
+
+    @property
     def metric_files(self) -> Path:
         """A folder with the copies of the job's metric files that the first release made."""
         return self.folder / "metric-files"

@@ -3,9 +3,12 @@
 import os
 import shlex
 import shutil
+import statistics
+import subprocess
 import sys
+import time
 
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, show
 from script_support import CALIBAN, from_testbed
 
 
@@ -77,3 +80,48 @@ def cluster(bench: Bench) -> None:
         assert sum(job["status"] == "SUBMITTED" for job in bench.json("status")) == 500
     finally:
         bench.measure("kubectl", "delete", "namespace", *namespaces)
+
+
+def edit_to_output(bench: Bench) -> None:
+    """From a one-line edit to a job's first line on Kubernetes (needs the test bed)"""
+    namespace = f"bench-{os.urandom(4).hex()}"
+    image = from_testbed("TESTBED_BASE_IMAGE")
+    kubectl = f"kubectl --namespace={namespace}"
+    run = f"{CALIBAN} run --platform=kubernetes --namespace={namespace} --cpus=0.05"
+    registry = f"--registry={from_testbed('TESTBED_REGISTRY')}"
+    # `kubectl logs` fails until the pod has started, so it is tried again at once.
+    plain_job = (
+        f'{kubectl} create job plain-$N --image={image} -- python -c "print($N)" >/dev/null; '
+        f"until {kubectl} logs --follow job/plain-$N; do :; done"
+    )
+    commands = {
+        "kubectl create job": plain_job,
+        "through the API": f"{run} --container_image={image} edited.py",
+        "a layer on a stock image": f"{run} --container_image={image} {registry} edited.py",
+        "a layer on a built image": f"{run} --base_image={image} {registry} edited.py",
+    }
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    bench.measure("kubectl", "create", "namespace", namespace)
+    try:
+        for round_number in range(8):
+            for index, (name, command) in enumerate(commands.items()):
+                edit = round_number * len(commands) + index
+                (bench.project / "edited.py").write_text(f"print({edit})\n")
+                times[name].append(_seconds_to_line(bench, f"N={edit}; {command}", f"{edit}\n"))
+    finally:
+        bench.measure("kubectl", "delete", "namespace", namespace, "--wait=false")
+    # The first round only warms the images.
+    medians = {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+    for name, seconds in medians.items():
+        show(name, seconds, f"{seconds - medians['kubectl create job']:+.2f} s")
+
+
+def _seconds_to_line(bench: Bench, command: str, expected: str) -> float:
+    began = time.perf_counter()
+    with bench.start("sh", "-c", command, stdout=subprocess.PIPE, text=True) as process:
+        line = process.stdout.readline()
+        seconds = time.perf_counter() - began
+        process.communicate()
+    if line != expected:
+        sys.exit(f"{command} printed {line!r}, and not {expected!r}")
+    return seconds

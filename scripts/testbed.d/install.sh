@@ -18,7 +18,7 @@ MANAGER_PACKAGES=(conda pixi poetry uv python=3.11)
 # Builds have no network, so what they install is fetched now. The base image has Python 3.11.
 WHEELS=(setuptools wheel uv notebook)
 WHEELS+=(kubernetes==35.0.0) # the oldest client that Caliban declares
-WHEELS+=(tensorflow-cpu==2.21.0)
+TENSORFLOW=tensorflow-cpu==2.21.0
 
 install_packages() {
     local package missing=()
@@ -67,6 +67,16 @@ install_wheels() {
     echo "${WHEELS[*]}" >"$CACHE/wheels.done"
 }
 
+# TensorFlow is too large to build into an image for a test, so pods mount this folder.
+install_tensorflow() {
+    [[ $(cat "$CACHE/tensorflow.done" 2>/dev/null) == "$TENSORFLOW" ]] && return
+    log "installing $TENSORFLOW"
+    rm -rf "$CACHE/tensorflow"
+    python3 -m pip install --target "$CACHE/tensorflow" --only-binary :all: --python-version 3.11 \
+        --no-compile "$TENSORFLOW" >"$LOG/pip.log" 2>&1 || die "pip failed (see $LOG/pip.log)"
+    echo "$TENSORFLOW" >"$CACHE/tensorflow.done"
+}
+
 # The Debian archive that this machine's apt uses.
 debian_mirror() {
     # shellcheck disable=SC2016 # apt expands $(REPO_URI), not the shell
@@ -108,6 +118,7 @@ cmd_install() {
     install_packages
     install_tools
     install_wheels
+    install_tensorflow
     install_base_image
     install_apptainer_image
     install_ssh

@@ -196,6 +196,20 @@ def test_real_data_parallel_training_ends_with_equal_weights(
 
 
 @full
+def test_real_tensorflow_with_two_workers_on_a_stock_image(workspace, cluster):
+    shutil.copy(Path(__file__).parents[1] / "projects/multi_worker/train.py", workspace.project)
+    cluster.create(*cluster.volume("packages", testbed.need("TESTBED_TENSORFLOW")))
+    image = cluster.options["base_image"]
+    cluster.write_settings(workspace, base_image=None, registry=None, container_image=image)
+    flags = (
+        "--distributed tensorflow --workers 2 --success_policy all --volume packages:/packages:ro"
+    )
+    workspace.run(*flags.split(), "--env", "PYTHONPATH=/packages", "train.py")
+    # Alone, one worker would learn 1 and the other 3.
+    assert workspace.call("logs", 1, "--all_replicas").stdout.count("workers 2 weight 2.000") == 2
+
+
+@full
 def test_a_pod_killed_mid_run_and_then_sigterm_to_a_pipeline_step(workspace, cluster):
     workspace.write("job.py", REPLICA)
     cluster.write_settings(workspace, output_volume="outputs", grace=1, clean_pod_policy="All")

@@ -60,14 +60,22 @@ def with_an_engine(workspace, request):
 def with_a_cluster(workspace, request):
     cluster = request.getfixturevalue("cluster")
     cluster.stand_in_for_gke(request.getfixturevalue("google"))
-    cluster.write_settings(workspace, platform="local")
+    cluster.write_settings(workspace, platform="local", registry=None)
+    workspace.write("requirements.txt", "wheel")
     claims = {"datasets:": "data:", "--output_volume results": "--output_volume outputs"}
-    return {"ghcr.io/my-lab": testbed.need("TESTBED_REGISTRY"), **claims}
+    images = {
+        "ghcr.io/my-lab": testbed.need("TESTBED_REGISTRY"),
+        "python:3.12-slim": testbed.need("TESTBED_BASE_IMAGE"),
+    }
+    return images | claims
 
 
 def with_google(workspace, request):
     request.getfixturevalue("google")
-    return with_an_engine(workspace, request) | {"my-project": PROJECT}
+    return with_an_engine(workspace, request) | {
+        "my-project": PROJECT,
+        "python:3.12-slim": testbed.need("TESTBED_BASE_IMAGE"),
+    }
 
 
 def with_slurm(workspace, request):

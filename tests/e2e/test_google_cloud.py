@@ -1,11 +1,17 @@
 """Vertex AI, CAIP and GKE's management, through Google's real client against a fake."""
 
 import json
+import os
+import shutil
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
 from caliban.platform.google.caip import CaipBackend
 from caliban.platform.google.vertex import VertexBackend
+from caliban.runtime import times
 from caliban.testing.contract import BackendContract
 from tests.support import testbed
 from tests.support.google_cloud import discovery
@@ -92,16 +98,68 @@ def test_a_sweep_from_source_to_fetched_outputs(workspace, google, platform):
     )
 
 
+@pytest.mark.full
+def test_a_stock_image_with_no_engine_finds_the_gpu_and_is_preempted(workspace, google):
+    google.runs_containers = True
+    script = """
+        #!/bin/sh
+        trap 'exit 0' TERM
+        nvidia-smi
+        echo '{"message": "epoch done", "step": 1, "loss": 0.5}'
+        while true; do sleep 0.1; done
+    """
+    workspace.write("run.sh", script, mode=0o755)
+    image = ("--container_image", testbed.need("TESTBED_BASE_IMAGE"))
+    # This line stands in for the mount of a bucket, which shows every file as 0644.
+    flags = ("--spot", "--output_uri", "gs://bucket", "--setup", "chmod 644 $(echo run.sh)")
+    no_engine = {"PATH": str(Path(sys.executable).parent)}
+    workspace.caliban("cloud", *image, *flags, "run.sh", env=no_engine)
+    until(lambda: "loss" in workspace.call("logs", 1).stdout)
+    google.runs[0].preempt()
+    (job,) = json.loads(workspace.caliban("wait", "--json", code=1).stdout)
+    assert (job["status"], job["reason"]) == ("FAILED", "evicted")
+    assert "@sha256:" in job["container"]
+    library_path, line = workspace.call("logs", 1).stdout.splitlines()
+    assert library_path == "/usr/local/nvidia/lib64"
+    assert json.loads(line) == {"message": "epoch done", "step": 1, "loss": 0.5}
+
+
+@pytest.mark.full
+def test_the_engine_logs_in_after_its_build_and_not_where_a_helper_serves(workspace, google):
+    docker = workspace.root / "docker"
+    script = f'#!/bin/sh\necho "$1" >>"$EVIDENCE/docker"\nexec {shutil.which("docker")} "$@"'
+    workspace.write(docker / "docker", script, mode=0o755)
+    workspace.write(
+        docker / "docker-credential-gcr",
+        "#!/bin/sh\necho credentials not found in native keychain; exit 1",
+        mode=0o755,
+    )
+    workspace.env |= {"DOCKER_CONFIG": str(docker), "PATH": f"{docker}:{os.environ['PATH']}"}
+
+    def engine_commands():
+        base = ("--base_image", testbed.need("TESTBED_BASE_IMAGE"))
+        workspace.caliban("cloud", *base, "--no_cache", "job.py")
+        words = (workspace.evidence / "docker").read_text().split()
+        (workspace.evidence / "docker").unlink()
+        return [word for word in words if word in ("build", "login", "push")]
+
+    assert engine_commands() == ["build", "login", "push"]
+    helpers = {"credHelpers": {testbed.need("TESTBED_REGISTRY"): "gcr"}}
+    workspace.write(docker / "config.json", json.dumps(helpers))
+    assert engine_commands() == ["build", "push"]
+
+
 @pytest.mark.parametrize(
     ("flags", "machine", "accelerator"),
     [
         ("", "n1-standard-8", "NVIDIA_TESLA_T4"),
-        ("--nogpu", "n1-highcpu-32", None),
+        ("--nogpu", "n1-standard-4", None),
         ("--nogpu --cpus 6 --memory 40G", "n1-highmem-8", None),
         ("--gpu_spec 1xA100", "a2-highgpu-1g", "NVIDIA_TESLA_A100"),
         ("--gpu_spec 4xl4 --spot", "g2-standard-48", "NVIDIA_L4"),
         ("--gpu_spec 8xB200 --timeout 1h", "a4-highgpu-8g", "NVIDIA_B200"),
         ("--tpu_spec 4xV5E", "ct5lp-hightpu-4t", None),
+        ("--tpu_spec 8xV6E --disk 1T", "ct6e-standard-8t", None),
         ("--tpu_spec 8xV3", "cloud-tpu", "TPU_V3"),
     ],
 )
@@ -114,6 +172,33 @@ def test_an_unknown_combination_is_warned_of_and_not_refused(workspace):
     words = ("cloud", "--dry_run", "--project", PROJECT, "--gpu_spec", "3xV100")
     assert "may not take 3xV100" in workspace.call(*words, "job.py").stderr
     assert "may not take" not in workspace.call(*words, "--force", "job.py").stderr
+    words = ("cloud", "--dry_run", "--project", PROJECT)
+    assert "may not take" in workspace.call(*words, "--machine_type=n1-standard-2", "job.py").stderr
+    assert "Add --spot" in workspace.call(*words, "--gpu_spec=1xH100", "job.py").stderr
+
+
+def test_the_boot_disk_is_never_smaller_than_google_allows(workspace):
+    for disk, gigabytes in (("50G", 100), ("1T", 1024)):
+        (pool,) = request_body(workspace, "--disk", disk)["jobSpec"]["workerPoolSpecs"]
+        assert pool["diskSpec"]["bootDiskSizeGb"] == gigabytes
+    request = request_body(workspace, "--platform=caip", "--nogpu", "--disk=1T")["trainingInput"]
+    assert request["masterConfig"]["diskConfig"] == {"bootDiskSizeGb": "1024"}
+    assert request["masterType"] == "n1-highcpu-32"
+
+
+def test_the_project_of_gclouds_login_is_the_default(workspace):
+    login = {
+        "type": "authorized_user",
+        "client_id": "a",
+        "client_secret": "b",
+        "refresh_token": "c",
+    }
+    workspace.write(
+        workspace.root / "gcloud/application_default_credentials.json", json.dumps(login)
+    )
+    workspace.write(workspace.root / "bin/gcloud", "#!/bin/sh\necho from-gcloud", mode=0o755)
+    path = {"PATH": f"{workspace.root}/bin:{os.environ['PATH']}"}
+    assert "from-gcloud" in workspace.call("cloud", "--dry_run", "job.py", env=path).stderr
 
 
 def test_caip_asks_for_a_tpu_as_googles_caliban_did(workspace):
@@ -182,6 +267,26 @@ def test_submission_waits_as_long_as_it_is_told_and_says_why(workspace, google):
     assert "Waiting for Google's quota" in submit(workspace, 2).stderr
     first, second, _ = call_times(google, "create")
     assert second - first >= 2
+
+
+def test_a_hardware_quota_is_waited_for_only_while_our_own_jobs_hold_it(workspace, google):
+    google.has_quota = True
+    stderr = submit(workspace, 2, "--nogpu", "--cpus", 32, code=1).stderr
+    assert "custom_model_training_cpus" in stderr
+    assert "waiting would not help" in stderr
+    submit(workspace, 2, "--nogpu", "--cpus", 16, "--detach")
+    until(lambda: workspace.json("status")[3]["reason"] == "over_quota")
+    google.runs[0].finish("SUCCEEDED")
+    until(lambda: workspace.states() == ["FAILED", "STOPPED", "SUCCEEDED", "SUBMITTED"])
+
+
+def test_googles_own_time_limit_is_named(workspace, google):
+    submit(workspace, 1)
+    google.runs[0].started = times.stamp(time.time() - 7 * 86400 - 1)
+    google.runs[0].finish("CANCELLED")
+    (job,) = workspace.json("status")
+    assert (job["status"], job["reason"]) == ("FAILED", "timeout")
+    assert "seven days" in job["message"]
 
 
 def test_submissions_keep_to_the_quota(workspace, google):
@@ -284,3 +389,18 @@ def test_gke_clusters_are_created_listed_and_deleted(workspace, google):
     cluster("delete", "--yes", code=2)
     cluster("delete", "--yes", "--cluster_name", "b")
     assert list(google.clusters) == ["blueshift"]
+
+
+def test_a_private_cluster_is_reached_by_its_dns_name_and_its_missing_gpu_is_named(
+    workspace, google
+):
+    endpoints = {
+        "ipEndpointsConfig": {"enabled": True, "enablePublicEndpoint": False},
+        "dnsEndpointConfig": {"endpoint": "127.0.0.1:9", "allowExternalTraffic": True},
+    }
+    google.cluster_access = {"controlPlaneEndpointsConfig": endpoints}
+    workspace.call("cluster", "create", "--zone", "us-west1-b", "--standard")
+    run = ("run", "--platform=gke", "--gpu_spec=1xA100", *PUSHED, "job.py")
+    stderr = workspace.call(*run, code=1).stderr
+    assert "no node pool with nvidia-tesla-a100" in stderr
+    assert "Cannot reach https://127.0.0.1:9" in stderr

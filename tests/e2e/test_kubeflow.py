@@ -19,9 +19,7 @@ OBSERVED = {
 }
 FRAMEWORKS = {"pytorchjob": "torch", "tfjob": "tensorflow", "trainjob": "torch"}
 # Kubeflow's real definitions are not in this repository. Without them, permissive ones are used.
-CRDS = Path(
-    os.environ.get("KUBEFLOW_CRDS") or Path(__file__).parents[3] / "shared/data/kubeflow/crds"
-)
+CRDS = os.environ.get("KUBEFLOW_CRDS")
 
 
 def observe(name, restart_policy="Never", details=None, **changes):
@@ -95,8 +93,8 @@ def test_only_a_conditions_type_and_status_count(status, expected):
 
 def definition(kind):
     group, version, plural = kind.resource.split("/")
-    real = CRDS / f"{group}_{plural}.yaml.gz"
-    if real.exists():
+    if CRDS:
+        real = Path(CRDS, f"{group}_{plural}.yaml.gz")
         return yaml.load(gzip.decompress(real.read_bytes()), yaml.CSafeLoader)
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}}
@@ -170,14 +168,9 @@ def test_every_manifest_passes_strict_validation(workspace, kubeflow):
         assert names == {"pytorch" if "Master" in roles else "tensorflow"}
 
 
-@pytest.mark.full
-def test_the_whole_life_of_a_pytorchjob(workspace, kubeflow):
-    workspace.write("job.py", "import os, time; print('rank', os.environ['RANK']); time.sleep(600)")
-    flags = ("--distributed=torch", "--workers=2", "--kind=pytorchjob", "--clean_pod_policy=All")
-    workspace.caliban("run", "--detach", *flags, "job.py")
-    until(lambda: "use --kind job" in (workspace.json("status")[0]["message"] or ""))
-
-    (job,) = kubeflow.get("pytorchjobs")
+def start_master(kubeflow):
+    """Do as the operator would for the only PyTorchJob, and return the name of that."""
+    (job,) = until(lambda: kubeflow.get("pytorchjobs"))
     name = job["metadata"]["name"]
     pod = job["spec"]["pytorchReplicaSpecs"]["Master"]["template"]
     owner = {
@@ -196,6 +189,17 @@ def test_the_whole_life_of_a_pytorchjob(workspace, kubeflow):
     }
     pod["spec"]["containers"][0]["env"].append({"name": "RANK", "value": "0"})
     kubeflow.create({"kind": "Pod", **pod})
+    return name
+
+
+@pytest.mark.full
+def test_the_whole_life_of_a_pytorchjob(workspace, kubeflow):
+    workspace.write("job.py", "import os, time; print('rank', os.environ['RANK']); time.sleep(600)")
+    flags = ("--distributed=torch", "--workers=2", "--kind=pytorchjob", "--clean_pod_policy=All")
+    workspace.caliban("run", "--detach", *flags, "job.py")
+    until(lambda: "use --kind job" in (workspace.json("status")[0]["message"] or ""))
+
+    name = start_master(kubeflow)
     replay_status(kubeflow, "pytorchjob", name, "pt-crashloop")
     until(lambda: workspace.call("logs", 1).stdout == "rank 0\n")
     assert "only 1 of 2 pods and 0 of 2 services" in workspace.call("show", 1).stdout
@@ -206,6 +210,17 @@ def test_the_whole_life_of_a_pytorchjob(workspace, kubeflow):
     workspace.caliban("wait")
     assert kubeflow.names("pytorchjobs,pods") == []
     assert workspace.call("logs", 1).stdout == "rank 0\n"
+
+
+@pytest.mark.full
+def test_pods_that_an_old_operator_leaves_running_are_removed(workspace, kubeflow):
+    workspace.write("job.py", "import time; print('started'); time.sleep(600)")
+    workspace.caliban("run", "--detach", "--distributed=torch", "--kind=pytorchjob", "job.py")
+    name = start_master(kubeflow)
+    until(lambda: workspace.call("logs", 1).stdout)
+    replay_status(kubeflow, "pytorchjob", name, "pt-master-fails")
+    workspace.caliban("wait", code=1)
+    assert (workspace.states(), kubeflow.names("pytorchjobs,pods")) == (["FAILED"], [name])
 
 
 @pytest.mark.full

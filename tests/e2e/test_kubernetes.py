@@ -12,6 +12,7 @@ import pytest
 from caliban.platform.kubernetes.backend import KubernetesBackend
 from caliban.testing.contract import BackendContract
 from chaos_harness.proxy import Proxy
+from tests.e2e.test_warn_signal import SAVES_WHEN_WARNED
 from tests.support import testbed
 from tests.support.workspace import tree, until
 
@@ -133,6 +134,28 @@ def test_an_eviction_that_nobody_saw_is_still_counted_and_marked(workspace, clus
     assert "restarted" in "".join(job["log_tail"])
 
 
+def test_a_job_that_cannot_be_restarted_fails_though_it_exits_with_0(workspace, cluster):
+    script = "import os, signal, time; signal.signal(15, lambda *_: os._exit(0)); print('started')"
+    script += "; time.sleep(600)"
+    workspace.write("job.py", script)
+    start(workspace, "--max_restarts", 0)
+    image = ("--image_tag", cluster.options["base_image"])
+    workspace.caliban("run", "--detach", *image, "job.py", "--", "python", "-c", script)
+    until(lambda: workspace.call("logs", 2).stdout)
+    cluster.kubectl("delete", "pods", "--all")
+    until(lambda: reasons(workspace) == [("FAILED", "evicted")] * 2)
+    assert "past --max_restarts" in workspace.json("show", 1)["message"]
+
+
+def test_a_job_is_stopped_though_its_log_cannot_be_saved(workspace, cluster):
+    start(workspace)
+    log = Path(workspace.json("show", 1)["log"])
+    log.unlink()
+    log.symlink_to("/dev/full")
+    workspace.caliban("stop", "--yes")
+    assert (workspace.stored_states(), cluster.names("jobs")) == (["STOPPED"], [])
+
+
 def test_parallel_caps_the_jobs_and_stop_leaves_no_pod(workspace, cluster):
     start(workspace, "--parallel", 1, "--sweep", "n=1", "--env", "HOME")
     workspace.caliban("run", "--detach", "--parallel", 1, "--sweep", "n=1,2", "job.py")
@@ -158,12 +181,18 @@ def test_a_job_that_is_deleted_by_hand(workspace, cluster):
 
 def test_status_names_each_cause(workspace, cluster):
     workspace.write("hungry.py", "x = b'x' * 2**30")
+    workspace.write(
+        "hoarder.py", "import os; open('/tmp/x', 'w').write('x' * 2**24); os.system('sleep 600')"
+    )
+    workspace.write("warned.py", SAVES_WHEN_WARNED)
     for flags in (
         f"--image_tag {cluster.options['registry']}/missing:1 job.py",
         "--volume missing:/x job.py",
         "--gpus 9 job.py",
         "--memory 64M hungry.py",
         "--timeout 3s job.py",
+        "--disk 10M hoarder.py",
+        "--timeout 1h --warn_signal USR1@3595s warned.py",
     ):
         workspace.caliban("run", "--detach", *flags.split())
     expected = [
@@ -172,9 +201,13 @@ def test_status_names_each_cause(workspace, cluster):
         ("SUBMITTED", "unschedulable"),
         ("FAILED", "out_of_memory"),
         ("FAILED", "timeout"),
+        ("FAILED", "evicted"),
+        ("FAILED", "timeout"),
     ]
     until(lambda: reasons(workspace) == expected, 100)
-    assert len(cluster.names("jobs")) == 4  # The one that could never start is gone.
+    assert len(cluster.names("jobs")) == 5  # Those that Kubernetes would go on trying are gone.
+    assert "--disk" in workspace.json("show", 6)["message"]
+    assert workspace.call("logs", 7).stdout == "started\nsaved\n"
     cluster.create(
         {"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": "0"}}}
     )
@@ -274,7 +307,10 @@ def test_gke_with_only_google_credentials(workspace, cluster, google):
     cluster.write_settings(workspace, registry=None, volume=["data:data"])
     workspace.env["KUBECONFIG"] = os.devnull
     workspace.call("cluster", "create", "--zone", "us-central1-a")
-    workspace.caliban("cluster", "job", "submit", "--nogpu", "--nonpreemptible", "job.py")
+    stderr = workspace.caliban("run", "--platform=gke", "--gpus=1", "job.py", code=2).stderr
+    assert "Autopilot must be told the type of GPU" in stderr
+    submit = ("cluster", "job", "submit", "--nogpu", "--nonpreemptible", "job.py")
+    assert "memory 4Gi, ephemeral-storage 10Gi" in workspace.caliban(*submit).stderr
     workspace.release()
     workspace.caliban("wait")
     job = workspace.json("show", 1)

@@ -56,6 +56,19 @@ def waiting(workspace, job):
     return until(message)
 
 
+def test_a_partitioned_card_gives_a_slot_for_each_mig_instance(machine):
+    machine.answer(f"""
+        [ "$1" = -L ] || exec printf '%s\\n' \\
+            '0, {UUID.format(0)}, A100, 81920, 0, [N/A], Enabled' \\
+            '1, {UUID.format(1)}, A100, 81920, 0, 0, Disabled'
+        echo 'GPU 0: A100 (UUID: {UUID.format(0)})'
+        echo '  MIG 3g.40gb     Device  0: (UUID: MIG-aaaa-1)'
+        echo '  MIG 3g.40gb     Device  1: (UUID: MIG-bbbb-2)'
+        echo 'GPU 1: A100 (UUID: {UUID.format(1)})'
+    """)
+    assert list(gpus.find_pool(os.environ).devices.values()) == ["MIG-aaaa-1", "MIG-bbbb-2", "1"]
+
+
 def test_two_sweeps_never_share_a_device(workspace):
     workspace.env["CUDA_VISIBLE_DEVICES"] = "2,3"
     workspace.write(

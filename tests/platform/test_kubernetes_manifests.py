@@ -2,14 +2,17 @@
 
 import json
 import re
+import ssl
 import textwrap
 from unittest import mock
 
 import pytest
 import yaml
+from kubernetes.client import Configuration
 
-from caliban.platform.kubernetes import names
-from caliban.platform.kubernetes.client import ApiError, Client, Configuration
+from caliban.platform.kubernetes import helper_pods, names
+from caliban.platform.kubernetes.client import ApiError, Client
+from caliban.platform.kubernetes.transport import PackageTransport
 from tests.support.workspace import tree
 
 ON_KUBERNETES = ("--platform", "kubernetes")
@@ -33,7 +36,9 @@ def test_a_dry_run_needs_no_cluster_and_asks_for_little(new_workspace):
     assert template["spec"]["containers"][0]["resources"] == {
         "requests": {"cpu": "500m", "memory": "512Mi"}
     }
-    assert (job["spec"]["backoffLimit"], template["spec"]["activeDeadlineSeconds"]) == (0, 3600)
+    assert template["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
+    assert "(sleep 3600; kill" in template["spec"]["containers"][0]["command"][2]
+    assert job["spec"]["podFailurePolicy"]["rules"][-1]["action"] == "FailJob"
     assert tree(new_workspace.root) == before
 
 
@@ -43,6 +48,7 @@ def test_a_dry_run_needs_no_cluster_and_asks_for_little(new_workspace):
         ("--gpus 2", {"nvidia.com/gpu": "2"}, {}),
         ("--gpu_spec 8xh100", {"nvidia.com/gpu": "8"}, {"gke-accelerator": "nvidia-h100-80gb"}),
         ("--spot --memory 8G", {"memory": "8192Mi"}, {"gke-spot": "true"}),
+        ("--disk 50G", {"ephemeral-storage": "51200Mi"}, {}),
         ("--tpu_spec 8xV3", {"cloud-tpus.google.com/v3": "8"}, {}),
         (
             "--tpu_spec 4xv5e",
@@ -81,11 +87,47 @@ def test_cluster_job_submit_keeps_the_defaults_of_googles_caliban(workspace):
         ("--volume data", "NAME:PATH"),
         ("--image_tag x --extras y", "disagree"),
         ("--export a.yaml --env HOME", "Use a --secret"),
+        ("--container_image x --base_image y", "disagree"),
+        ("--container_image x --image_tag y", "disagree"),
+        ("--container_image x --export a.yaml", "Add a --registry"),
+        ("--setup true", "goes with --container_image"),
     ],
 )
 def test_options_that_cannot_work_are_refused(workspace, flags, message):
     result = workspace.call("run", "--dry_run", *ON_KUBERNETES, *flags.split(), "job.py", code=2)
     assert message in result.stderr
+
+
+def test_settings_that_are_meant_for_slurm_are_passed_over(workspace):
+    settings = {"runtime": "apptainer", "container_image": "lab.sif", "setup": ["module load x"]}
+    workspace.write(".calibanconfig.json", json.dumps(settings))
+    spec = json.dumps(pod(workspace))
+    assert "module load" not in spec
+    assert 'caliban-code"' not in spec
+
+
+def test_a_spot_job_may_be_evicted_and_a_helper_pod_tolerates_no_gpu(workspace):
+    template = manifest(workspace, "--spot", "--gpus", 1)["spec"]["template"]
+    assert "karpenter.sh/do-not-disrupt" not in template["metadata"]["annotations"]
+    helper = helper_pods.template(template, "helper", {"name": "helper"})
+    assert [item["key"] for item in helper["spec"]["tolerations"]] == ["cloud.google.com/gke-spot"]
+
+
+def test_what_kubeflows_kinds_need_of_their_operators(workspace):
+    def spec(kind, *flags):
+        return manifest(workspace, "--distributed", "torch", "--kind", kind, *flags)["spec"]
+
+    assert spec("pytorchjob", "--queue", "q")["runPolicy"]["suspend"] is True
+    assert "terminationGracePeriodSeconds" not in json.dumps(spec("trainjob"))
+    assert "terminationGracePeriodSeconds" in json.dumps(spec("trainjob", "--grace", "1m"))
+
+
+def test_a_clusters_own_authority_is_verified_without_the_strict_checks():
+    configuration = Configuration()
+    configuration.ssl_ca_cert = "authority.crt"
+    context = PackageTransport(configuration).pool.connection_pool_kw["ssl_context"]
+    assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, True)
+    assert not context.verify_flags & ssl.VERIFY_X509_STRICT
 
 
 def test_a_pod_template_is_merged_under_the_flags(workspace):
@@ -132,11 +174,19 @@ def test_a_list_whose_token_expires_starts_again():
     first = {"items": [1], "metadata": {"continue": "next"}}
     answers = [first, ApiError(410, b"{}"), first, {"items": [2], "metadata": {}}]
     with mock.patch.object(Client, "_call", side_effect=answers):
-        assert Client(Configuration(), "default").find("v1/pods") == [1, 2]
+        assert Client(None, "default").find("v1/pods") == [1, 2]
 
 
-def test_a_failing_credential_plug_in_is_named(workspace):
-    plug_in = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "no-such-plug-in"}
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("no-such-plug-in", "no-such-plug-in, which is not installed, or not on the PATH. Get it."),
+        ("false", "credential plug-in, false, failed (exec: process returned 1). Log in again"),
+    ],
+)
+def test_a_credential_plug_in_that_is_missing_or_fails_is_named(workspace, command, message):
+    version = "client.authentication.k8s.io/v1beta1"
+    plug_in = {"apiVersion": version, "command": command, "installHint": "Get it."}
     config = {
         "current-context": "c",
         "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
@@ -145,7 +195,7 @@ def test_a_failing_credential_plug_in_is_named(workspace):
     }
     path = workspace.write(workspace.root / "kubeconfig", json.dumps(config))
     result = workspace.call("cluster", "pod", "ls", env={"KUBECONFIG": str(path)}, code=1)
-    assert "no-such-plug-in" in result.stderr
+    assert message in result.stderr
 
 
 def test_a_dry_run_uses_the_namespace_of_the_current_context(workspace):

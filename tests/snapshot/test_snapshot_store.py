@@ -1,7 +1,11 @@
 """The stored form of a snapshot, which every release must agree on."""
 
+import errno
+import fcntl
 import hashlib
+import os
 
+from caliban._os import locks
 from caliban.snapshot import scan
 from caliban.snapshot.manifest import FrozenFile
 from caliban.snapshot.store import Snapshot, SnapshotStore
@@ -34,3 +38,18 @@ def test_a_manifest_is_stored_in_format_1_under_its_digest(workspace):
 
 def test_released_plug_ins_can_still_read_the_stores_folder(tmp_path):
     assert Snapshot(tmp_path / "store", "digest", tmp_path).vault == tmp_path / "store"
+
+
+def test_a_store_on_a_filesystem_without_locks_keeps_its_lock_in_the_home(workspace, monkeypatch):
+    store = SnapshotStore(workspace.root / "lustre")
+    real_flock = fcntl.flock
+
+    def flock(descriptor, mode):
+        if os.path.samestat(os.fstat(descriptor), os.stat(store.root / "lock")):
+            raise OSError(errno.ENOSYS, "Function not implemented")
+        real_flock(descriptor, mode)
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    with store.lock(exclusive=True):
+        (lock,) = workspace.home.glob("code-*.lock")
+        assert locks.is_held(lock)

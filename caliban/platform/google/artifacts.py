@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from caliban.errors import CalibanError
-from caliban.image.engine import Engine
 from caliban.platform.google.account import Account
 from caliban.platform.google.errors import GoogleError
 
@@ -14,9 +13,9 @@ _CREATION_TIMEOUT = 120  # Seconds.
 
 
 def prepare_repository(
-    account: Account, project: str, region: str, engine: Engine, notify: Callable[[str], None]
+    account: Account, project: str, region: str, notify: Callable[[str], None]
 ) -> str:
-    """Create the repository if it is missing, log the engine in, and return the image prefix."""
+    """Create the repository if it is missing, and return the image prefix."""
     locations = account.api("artifactregistry", "v1").projects().locations()
     parent = f"projects/{project}/locations/{region}"
     request = locations.repositories().get(name=f"{parent}/repositories/{_REPOSITORY}")
@@ -26,16 +25,7 @@ def prepare_repository(
         _create_repository(account, locations, parent)
         repository = account.call_with_retries(request)
     default_prefix = f"{region}-docker.pkg.dev/{project.replace(':', '/')}/{_REPOSITORY}"
-    prefix = str(repository.get("registryUri") or default_prefix)
-    log_in(account, engine, prefix)
-    return prefix
-
-
-def log_in(account: Account, engine: Engine, registry: str) -> None:
-    host = registry.partition("/")[0]
-    engine.run(
-        "login", "--username=oauth2accesstoken", "--password-stdin", host, input=account.token()
-    )
+    return str(repository.get("registryUri") or default_prefix)
 
 
 def _create_repository(account: Account, locations: Any, parent: str) -> None:

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from caliban.image.engine import Engine
+from caliban.image.logins import Login
 from caliban.image.options import CLOUD_KEY
 from caliban.platform.api import Context
 from caliban.platform.google.options import AccountConfig
@@ -13,11 +13,12 @@ from caliban.platform.google.options import AccountConfig
 if TYPE_CHECKING:
     from caliban.platform.google.account import Account
 
-_GOOGLE_REGISTRY = re.compile(r"([a-z0-9-]+-docker\.pkg\.dev|([a-z]+\.)?gcr\.io)/")
+_GOOGLE_REGISTRY = re.compile(r"[a-z0-9-]+-docker\.pkg\.dev|([a-z]+\.)?gcr\.io")
 
 
 class GoogleCloudMixin:
     context: Context
+    _repository_host: str | None = None  # Where Google says that the project's repository is.
 
     @property
     @abstractmethod
@@ -30,18 +31,19 @@ class GoogleCloudMixin:
         environ = self.context.environ
         return Account(self.account_config.cloud_key or environ.get(CLOUD_KEY.variable), environ)
 
-    def prepare_google_registry(self, registry: str | None, region: str, engine: Engine) -> str:
-        """Log the engine in, and return the prefix to push under.
-
-        If the user named no `registry`, that is the project's own repository in the region.
-        """
+    def prepare_google_registry(self, registry: str | None, region: str) -> str:
+        """The prefix to push under. By default, that of the project's repository in the region."""
         from caliban.platform.google import artifacts
 
-        if not registry:
-            project = self.account.project(self.account_config.project_id)
-            return artifacts.prepare_repository(
-                self.account, project, region, engine, self.context.notify
-            )
-        if _GOOGLE_REGISTRY.match(registry):  # No other registry may see the user's token.
-            artifacts.log_in(self.account, engine, registry)
-        return registry
+        if registry:
+            return registry
+        project = self.account.project(self.account_config.project_id)
+        prefix = artifacts.prepare_repository(self.account, project, region, self.context.notify)
+        self._repository_host = prefix.partition("/")[0]
+        return prefix
+
+    def registry_login(self, host: str) -> Login | None:
+        """A token that is valid now. No registry but Google's may see it."""
+        if host == self._repository_host or _GOOGLE_REGISTRY.fullmatch(host):
+            return Login("oauth2accesstoken", self.account.token())
+        return None

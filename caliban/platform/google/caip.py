@@ -43,7 +43,7 @@ class CaipBackend(TrainingBackend):
 
     def render(self, task: Task) -> dict[str, Any]:
         config, group, machine = self.config, self.replica_group, self._machine
-        container = command.for_task(config.image, group, task)
+        container = command.for_task(config, group, task)
         variables = config.job.split_env({}).stored
         if not container.command and (variables or config.output_uri):
             raise UsageError("AI Platform cannot give an --image_tag --env or --output_uri.")
@@ -83,6 +83,9 @@ class CaipBackend(TrainingBackend):
                 "count": str(machine.gpus.number),
             }
             replica_config = {**replica_config, "acceleratorConfig": accelerator}
+        if self._disk_gigabytes:
+            disk = {"bootDiskSizeGb": str(self._disk_gigabytes)}
+            replica_config = {**replica_config, "diskConfig": disk}
         prefix = _FIELD_PREFIXES[role]
         fields = {f"{prefix}Type": machine.type, f"{prefix}Config": replica_config}
         if role != LEAD:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _PAGE_SIZE = 1000
 _MAX_PIECE_BYTES = 2**20
+# What the training services add to the message of a line that they wrap in a `jsonPayload`.
+_GOOGLES_FIELDS = ("attrs", "created", "levelname", "lineno", "pathname")
 _MAX_ARRIVAL_DELAY = 300  # Seconds after a job's end, beyond which no more entries are expected.
 
 
@@ -98,8 +100,9 @@ def _entries(account: "Account", project: str, entry_filter: str) -> Iterator[Js
 def _text(entry: Json) -> str:
     if entry.get("textPayload"):
         return str(entry["textPayload"])
-    fields = entry.get("jsonPayload", {})
-    if "message" in fields:
+    payload = entry.get("jsonPayload", {})
+    fields = {key: value for key, value in payload.items() if key not in _GOOGLES_FIELDS}
+    if fields.keys() == {"message"}:
         return str(fields["message"])
     # Google parses a line of JSON that a job prints, so it has to be put together again.
     return json.dumps(fields) if fields else ""

@@ -71,6 +71,7 @@ class Clusters:
         from kubernetes.client import Configuration
 
         from caliban.platform.kubernetes.client import Client
+        from caliban.platform.kubernetes.transport import PackageTransport
 
         request = self._locations.clusters().get(name=self._cluster_path(address))
         try:
@@ -80,10 +81,10 @@ class Clusters:
 
         configuration: Any = Configuration()
         certificate_file = None
-        endpoints = cluster.get("controlPlaneEndpointsConfig", {})
-        if endpoints.get("ipEndpointsConfig", {}).get("enabled") is False:
+        dns_endpoint = _dns_endpoint(cluster)
+        if dns_endpoint:
             # The DNS endpoint has a public certificate, not one from the cluster's own authority.
-            configuration.host = f"https://{endpoints['dnsEndpointConfig']['endpoint']}"
+            configuration.host = f"https://{dns_endpoint}"
         else:
             configuration.host = f"https://{cluster['endpoint']}"
             certificate_file = tempfile.NamedTemporaryFile(suffix=".crt", buffering=0)  # noqa: SIM115
@@ -92,10 +93,9 @@ class Clusters:
         self._set_token(configuration)  # The hook below is called only if there is a first token.
         configuration.refresh_api_key_hook = self._set_token
 
-        client = Client(configuration, address["namespace"])
-        if certificate_file:
-            client.keep_open(certificate_file)
-        return client
+        return Client(
+            PackageTransport(configuration, temporary_file=certificate_file), address["namespace"]
+        )
 
     def create(self, location: str, cluster: Json) -> None:
         """Create a cluster, and wait until it is ready."""
@@ -135,6 +135,25 @@ class Clusters:
                 continue  # The operation goes on even while we cannot see it.
         if operation.get("error"):
             raise CalibanError(f"GKE said: {operation['error'].get('message')}")
+
+
+def _dns_endpoint(cluster: Json) -> str | None:
+    """The cluster's DNS name, if that is the way in. Its IP address may be private."""
+    endpoints = cluster.get("controlPlaneEndpointsConfig", {})
+    dns = endpoints.get("dnsEndpointConfig", {})
+    has_no_address = endpoints.get("ipEndpointsConfig", {}).get("enabled") is False
+    return dns.get("endpoint") if dns.get("allowExternalTraffic") or has_no_address else None
+
+
+def gpu_types(cluster: Json) -> set[str]:
+    """The GPUs that a standard cluster has a node pool for, or may provision one for."""
+    in_pools = {
+        accelerator["acceleratorType"]
+        for pool in cluster.get("nodePools", ())
+        for accelerator in pool.get("config", {}).get("accelerators", ())
+    }
+    limits = cluster.get("autoscaling", {}).get("resourceLimits", ())
+    return in_pools | {limit["resourceType"] for limit in limits}
 
 
 def new_cluster_request(

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from caliban.errors import UsageError
-from caliban.platform import remote_image
+from caliban.platform import container_init, remote_image
 from caliban.platform.api import Task
-from caliban.platform.remote_image import RemoteImageConfig
+from caliban.platform.google.options import TrainingConfig
 from caliban.platform.replicas import TORCH, ReplicaGroup
 
 # Matches a word that is empty, or holds $$ or $(. Google does not document whether its services
@@ -31,7 +31,8 @@ class ContainerCommand(NamedTuple):
     args: list[str]
 
 
-def for_task(image: RemoteImageConfig, group: ReplicaGroup | None, task: Task) -> ContainerCommand:
+def for_task(config: TrainingConfig, group: ReplicaGroup | None, task: Task) -> ContainerCommand:
+    image = config.image
     # Both services set TensorFlow's variable themselves, so only PyTorch needs a launcher.
     torch_group = group if group and group.framework == TORCH else None
     args = list(task.args)
@@ -44,13 +45,14 @@ def for_task(image: RemoteImageConfig, group: ReplicaGroup | None, task: Task) -
         return ContainerCommand([], args)
 
     program = group.program(task.program) if group else task.program
-    if _has_unsafe_word([*program.command, *args]):
-        program = program._replace(command=_encoded([*program.command, *args]))
-        args = []
     command = remote_image.command(image, program)
+    if _has_unsafe_word([*program.command, *image.setup, *args]):
+        command, args = _encoded([*command, *args]), []
     if torch_group:
         command = [*_torch_launcher(torch_group), *command]
-    return ContainerCommand(command, args)
+    # Google keeps the time limit, and counts it from a little before the container starts.
+    init = container_init.command(warning=config.warning.warning())
+    return ContainerCommand([*init, *command], args)
 
 
 def with_variables(variables: Mapping[str, str], command: list[str]) -> list[str]:

@@ -11,6 +11,8 @@ HOW_TO_LOG_IN = (
     "To log in: gcloud auth application-default login. Or give a key, with --cloud_key FILE."
 )
 DEFAULT_THROTTLE_WAIT = 10.0  # Seconds to wait after being throttled, if Google does not say.
+# The quotas on cores, GPUs, TPUs and disks. Those on calls have other names.
+HARDWARE_QUOTA = re.compile(r"custom_model_training_\w+")
 _RATE_LIMITED = re.compile("rate_?limit_?exceeded", re.IGNORECASE)
 _API_DISABLED = re.compile("SERVICE_DISABLED|accessNotConfigured|has not been used in project")
 _API_NAME = re.compile(r"\b(?!type\.)([a-z]+\.googleapis\.com)")
@@ -38,6 +40,13 @@ class Throttled(Unreachable):
         self.wait = wait
 
 
+class OverQuota(GoogleError):
+    """The job needs more hardware than the project has left. Nothing was done."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(429, message, affects_all_jobs=True)
+
+
 class LoggedOut(Unreachable):
     """The credentials are missing, or no longer work. Nothing was done."""
 
@@ -50,6 +59,8 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Calib
     message = f"Google said: {google_message}."
     body_text = body.decode(errors="replace")
 
+    if status == 429 and HARDWARE_QUOTA.search(google_message):
+        return OverQuota(message)
     if status == 429 or (status == 403 and _RATE_LIMITED.search(body_text)):
         wait = headers.get("retry-after", "")
         return Throttled(message, float(wait) if wait.isdigit() else DEFAULT_THROTTLE_WAIT)

@@ -34,11 +34,14 @@ _DEDICATED_MACHINES = {
     "B200": {8: ["a4-highgpu-8g"]},
     "GB200": {4: ["a4x-highgpu-4g"]},
     "V5E": {n: [f"ct5lp-hightpu-{n}t"] for n in (1, 4, 8)},
+    "V6E": {n: [f"ct6e-standard-{n}t"] for n in (1, 4, 8)},
     "V2": {8: ["cloud-tpu"]},
     "V3": {8: ["cloud-tpu"]},
 }
 _DEFAULT_WITH_ACCELERATORS = "n1-standard-8"
-_DEFAULT_WITHOUT_ACCELERATORS = "n1-highcpu-32"
+_DEFAULT_WITHOUT_ACCELERATORS = "n1-standard-4"  # A new project may have a quota of only 20 cores.
+_DEFAULT_ON_AI_PLATFORM = "n1-highcpu-32"  # As in Google's Caliban.
+_NOT_SOLD_ON_DEMAND = ("a3-highgpu-1g", "a3-highgpu-2g", "a3-highgpu-4g")
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,8 @@ def choose(config: TrainingConfig, warn: Callable[[str], None], has_separate_tpu
         machine_type = compatible[0]
     elif gpus or tpus:
         machine_type = _DEFAULT_WITH_ACCELERATORS
+    elif has_separate_tpus:
+        machine_type = _DEFAULT_ON_AI_PLATFORM
     else:
         machine_type = _DEFAULT_WITHOUT_ACCELERATORS
 
@@ -91,6 +96,10 @@ def choose(config: TrainingConfig, warn: Callable[[str], None], has_separate_tpu
         if warning:
             warn(warning)
     return machine
+
+
+def is_spot_only(machine: Machine) -> bool:
+    return machine.type in _NOT_SOLD_ON_DEMAND
 
 
 def gpu_name(gpus: Accelerators) -> str:
@@ -130,7 +139,7 @@ def _compatible_machines(accelerators: Accelerators) -> list[str]:
     max_cores = _N1_MAX_CORES.get(model, {}).get(accelerators.number, 0)
     return [
         f"n1-{family}-{cores}"
-        for cores in (8, 2, *_N1_CORE_COUNTS)
+        for cores in (8, *_N1_CORE_COUNTS)
         for family in ("standard", "highmem", "highcpu")
         if cores <= max_cores
     ]

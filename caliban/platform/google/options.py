@@ -9,6 +9,7 @@ from caliban.platform.job_options import JobConfig, LabelConfig
 from caliban.platform.kubernetes import options as kubernetes
 from caliban.platform.remote_image import RemoteImageConfig
 from caliban.platform.replicas import ReplicaConfig
+from caliban.platform.warn_signal import WarningConfig
 
 PROJECT_ID = Option(
     name="project_id",
@@ -101,6 +102,7 @@ class TrainingConfig(Config):
     submit_rate: float = option_field(SUBMIT_RATE)
 
     job: JobConfig = nested_field(JobConfig)
+    warning: WarningConfig = nested_field(WarningConfig)
     naming: LabelConfig = nested_field(LabelConfig)
     image: RemoteImageConfig = nested_field(RemoteImageConfig)
     replicas: ReplicaConfig = nested_field(ReplicaConfig)

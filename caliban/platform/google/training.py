@@ -13,14 +13,14 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 from caliban.config.options import Options
 from caliban.errors import CalibanError, MissingFlagError, UsageError
 from caliban.image.entry import WORKDIR
-from caliban.platform import remote_image
+from caliban.platform import container_init, remote_image
 from caliban.platform.api import (
     PROTOCOL,
     Busy,
@@ -36,7 +36,13 @@ from caliban.platform.api import (
 )
 from caliban.platform.google import Json, cloud_logs, machines
 from caliban.platform.google.backend_base import GoogleCloudMixin
-from caliban.platform.google.errors import HOW_TO_LOG_IN, GoogleError, LoggedOut, Throttled
+from caliban.platform.google.errors import (
+    HARDWARE_QUOTA,
+    HOW_TO_LOG_IN,
+    GoogleError,
+    LoggedOut,
+    Throttled,
+)
 from caliban.platform.google.options import AccountConfig, TrainingConfig
 from caliban.platform.replicas import Replica, ReplicaGroup, ReplicatedBackend, refuse
 from caliban.runtime import causes, times
@@ -65,7 +71,10 @@ _WAITING_MESSAGES = {
     "PAUSED": "Paused by Google.",
 }
 _EXIT_CODE = re.compile(r"non-zero status of ([0-9]+)")
+_PREEMPTED = re.compile("STOCKOUT|preempt", re.IGNORECASE)
 _MINUTE = 60
+_DEFAULT_TIME_LIMIT = 7 * 86400  # Seconds, for a job that names none.
+_MIN_DISK_GIGABYTES = 100
 _LOG_RETENTION = 30 * 86400  # Seconds for which Cloud Logging keeps entries by default.
 
 
@@ -100,6 +109,9 @@ class TrainingBackend(GoogleCloudMixin, ReplicatedBackend):
             )
         if "cloud_key" in self.context.flags:
             self.config.image.existing_cloud_key()
+        if self.config.image.image_tag and "warn_signal" in self.context.flags:
+            raise refuse("--warn_signal", "An --image_tag", "Use --container_image.")
+        self.config.warning.check("warn_signal" in self.context.flags, self.replica_group)
         settled = dict(remote_image.settle(self.config.image, self.context))
         settled["project_id"] = self._configured_project()
         # This same instance goes on to prepare the launch, so it must see the settled values.
@@ -135,16 +147,16 @@ class TrainingBackend(GoogleCloudMixin, ReplicatedBackend):
     ) -> dict[str, Any]:
         self._check_access(self._configured_project())  # Do this before the slow build.
         image = self.config.image
-        return remote_image.prepare(
+        if recorded or image.image_tag:
+            return dict(recorded or {"image": image.image_tag})
+        return remote_image.publish(
             image,
             self.context,
             snapshot,
             program,
-            recorded=recorded,
-            has_gpus=bool(self._machine.gpus),
-            prepare_registry=partial(
-                self.prepare_google_registry, image.registry, self.config.region
-            ),
+            gpus=self._machine.gpus,
+            registry=self.prepare_google_registry(image.registry, self.config.region),
+            login=self.registry_login,
         )
 
     def submit(self, jobs: Sequence[JobRef]) -> list[Outcome]:
@@ -216,7 +228,7 @@ class TrainingBackend(GoogleCloudMixin, ReplicatedBackend):
 
     @abstractmethod
     def _create(self, job: JobRef) -> Observation:
-        """Create the remote job, unless an earlier attempt did."""
+        """Create the remote job, unless an earlier attempt did. May raise Busy or Refused."""
 
     @abstractmethod
     def _poll(self, jobs: Sequence[JobRef]) -> list[Observation | None]:
@@ -271,6 +283,8 @@ class TrainingBackend(GoogleCloudMixin, ReplicatedBackend):
             return Busy(f"Keeping to {rate:g} submissions a minute.", Reason.OVER_QUOTA)
         try:
             observation = self._create(job)
+        except (Busy, Refused) as outcome:
+            return outcome
         except Throttled as error:
             return Busy(f"Waiting for Google's quota of calls. {error}", Reason.OVER_QUOTA)
         except LoggedOut as error:
@@ -321,8 +335,12 @@ class TrainingBackend(GoogleCloudMixin, ReplicatedBackend):
         if status is JobStatus.STOPPED:
             # Google reports a job that reached its time limit as cancelled.
             timeout = self.config.job.timeout
-            if timeout and started and ended and ended - started >= timeout:
+            if started and ended and ended - started >= (timeout or _DEFAULT_TIME_LIMIT):
                 message = "Ran past its --timeout."
+                if not timeout:
+                    message = (
+                        "Ran past Google's default limit of seven days. Give a longer --timeout."
+                    )
                 return observation._replace(
                     status=JobStatus.FAILED, reason=Reason.TIMEOUT, message=message
                 )
@@ -347,15 +365,21 @@ class TrainingBackend(GoogleCloudMixin, ReplicatedBackend):
         return str(job.details.get("project_id") or self.config.account.project_id)
 
     def _configured_project(self) -> str:
-        """The project that the options or the key file name. This needs no login."""
+        """The project that the options, the key file or gcloud's login name. This calls no API."""
         if self.config.account.project_id:
             return self.config.account.project_id
         key = self.config.image.existing_cloud_key()
-        advice = HOW_TO_LOG_IN
         if key:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 return str(json.loads(Path(key).read_bytes())["project_id"])
             advice = f"The key {key} names none."
+        else:
+            try:
+                return self.account.project(None)
+            except LoggedOut:
+                advice = HOW_TO_LOG_IN
+            except UsageError:
+                advice = "Or give your login one: gcloud config set project ID"
         raise MissingFlagError(
             f"Say which Google Cloud project: --project_id ID, or set PROJECT_ID. {advice}",
             "project_id",
@@ -365,6 +389,12 @@ class TrainingBackend(GoogleCloudMixin, ReplicatedBackend):
     def _timeout(self) -> str | None:
         """`--timeout`, in the form that Google's APIs take."""
         return f"{math.ceil(self.config.job.timeout)}s" if self.config.job.timeout else None
+
+    @property
+    def _disk_gigabytes(self) -> int | None:
+        """`--disk`, as the size of the boot disk. Google's gigabytes are binary."""
+        disk = self.config.resources.disk
+        return max(_MIN_DISK_GIGABYTES, math.ceil(disk / 2**30)) if disk else None
 
     @cached_property
     def _machine(self) -> machines.Machine:
@@ -387,7 +417,15 @@ def _with_failure(observation: Observation, state: str, error: str) -> Observati
     """Add the reason, the message and the exit code, all taken from Google's explanation."""
     match = _EXIT_CODE.search(error)
     exit_code = int(match[1]) if match else None
-    if re.search("out.of.memory", error, re.IGNORECASE):
+    ending = container_init.ending_of(exit_code)
+    if ending:
+        reason, message = container_init.EXPLANATIONS[ending]
+        return observation._replace(reason=reason, message=message)
+    if HARDWARE_QUOTA.search(error):
+        reason = Reason.OVER_QUOTA
+    elif _PREEMPTED.search(error):
+        reason = Reason.EVICTED
+    elif re.search("out.of.memory", error, re.IGNORECASE):
         reason = Reason.OUT_OF_MEMORY
     elif exit_code:
         reason, _ = causes.explain(causes.as_returncode(exit_code), b"")

@@ -9,6 +9,7 @@ against that:
 3. If a duplicate shows up all the same, it is cancelled.
 """
 
+import math
 import re
 import time
 from collections import defaultdict
@@ -19,11 +20,21 @@ from pathlib import Path
 from typing import Any
 
 from caliban._os import files
+from caliban.config.options import Options
 from caliban.errors import CalibanError, UsageError
 from caliban.platform import hardware
-from caliban.platform.api import JobRef, JobStatus, Observation, Task
+from caliban.platform.api import (
+    Busy,
+    Context,
+    JobRef,
+    JobStatus,
+    Observation,
+    Reason,
+    Refused,
+    Task,
+)
 from caliban.platform.google import Json, command, labels, machines
-from caliban.platform.google.errors import GoogleError, LoggedOut, Throttled
+from caliban.platform.google.errors import GoogleError, LoggedOut, OverQuota, Throttled
 from caliban.platform.google.options import VERTEX_OPTIONS, VertexConfig
 from caliban.platform.google.training import POOLS, TrainingBackend
 from caliban.platform.remote_image import PLACEHOLDER
@@ -32,6 +43,8 @@ from caliban.runtime.paths import JobPaths
 _LISTED_FIELDS = "name,labels,state,error,createTime,startTime,endTime,updateTime"
 # A job that was sent is looked for during this many times Google's usual lag.
 _SEARCH_TIME_IN_LAGS = 12
+_QUOTA_RETRY_IN_LAGS = 6  # Each try counts towards the quota on submissions.
+_LIVE_STATES = ("QUEUED", "PENDING", "RUNNING", "CANCELLING")
 _MAX_USER_VARIABLES = 90  # Google allows 100, and Caliban sets some itself.
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*")
 
@@ -40,9 +53,22 @@ class VertexBackend(TrainingBackend):
     title = "Vertex AI"
     options = VERTEX_OPTIONS
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        # The next two are readings of `time.monotonic`.
+        self._last_known_to_hold_quota = -math.inf
+        self._next_try_for_quota = -math.inf
+        self._quota_message = ""
+
     @cached_property
     def config(self) -> VertexConfig:
         return VertexConfig.parse(self.context.options)
+
+    def settle(self) -> Options:
+        settled = super().settle()
+        if machines.is_spot_only(self._machine) and not (self.config.spot or self.config.force):
+            self.context.notify(f"Google may not sell {self._machine.type} on demand. Add --spot.")
+        return settled
 
     def render(self, task: Task) -> dict[str, Any]:
         config = self.config
@@ -79,7 +105,7 @@ class VertexBackend(TrainingBackend):
                 in_request[name] = value
             else:
                 in_command[name] = value
-        words, args = command.for_task(self.config.image, self.replica_group, task)
+        words, args = command.for_task(self.config, self.replica_group, task)
         if in_command and not words:
             raise UsageError(
                 f"Vertex AI cannot give an --image_tag the variable {min(in_command)}."
@@ -105,7 +131,10 @@ class VertexBackend(TrainingBackend):
             # The user has been warned about a size that we do not know. Google will judge it.
             with suppress(UsageError):
                 spec["tpuTopology"] = hardware.tpu_topology(machine.tpus)
-        return {"replicaCount": str(count), "machineSpec": spec, "containerSpec": container}
+        pool = {"replicaCount": str(count), "machineSpec": spec, "containerSpec": container}
+        if self._disk_gigabytes:
+            pool["diskSpec"] = {"bootDiskType": "pd-ssd", "bootDiskSizeGb": self._disk_gigabytes}
+        return pool
 
     def _bind(self, job: JobRef) -> Json:
         """The request to send: the job's spec, with its name, image, labels and variables added."""
@@ -113,9 +142,6 @@ class VertexBackend(TrainingBackend):
         job_spec["workerPoolSpecs"] = [
             self._bind_pool(job, pool) if pool else {} for pool in job_spec["workerPoolSpecs"]
         ]
-        output_uri = self._output_uri(job)
-        if output_uri:
-            job_spec["baseOutputDirectory"] = {"outputUriPrefix": output_uri}
         name = job.spec["displayName"] + job.name.removeprefix("caliban")
         return {"displayName": name, "labels": labels.for_job(job), "jobSpec": job_spec}
 
@@ -139,17 +165,47 @@ class VertexBackend(TrainingBackend):
             (observation,) = self._poll([job])
             if observation:
                 return observation
+        if time.monotonic() < self._next_try_for_quota:
+            raise Busy(self._quota_message, Reason.OVER_QUOTA)
         job.folder.mkdir(parents=True, exist_ok=True)
         files.write_atomically(receipt, b"")
         try:
             remote_job = self.account.call(
                 self._jobs.create(parent=self._parent(self._project(job)), body=self._bind(job))
             )
+        except OverQuota as error:
+            receipt.unlink()
+            raise self._wait_or_give_up(job, error) from error
         except (GoogleError, Throttled, LoggedOut):  # After these, certainly nothing was created.
             receipt.unlink()
             raise
         files.write_atomically(receipt, _id_of(remote_job).encode())
+        self._last_known_to_hold_quota = time.monotonic()
         return self._observe(job, remote_job)
+
+    def _wait_or_give_up(self, job: JobRef, error: OverQuota) -> Busy | Refused:
+        """Waiting for hardware helps only while Caliban's own jobs are holding some of it."""
+        states = " OR ".join(f'state="JOB_STATE_{state}"' for state in _LIVE_STATES)
+        pages = self.account.pages(
+            self._jobs.list,
+            parent=self._parent(self._project(job)),
+            filter=f"labels.{labels.LAUNCH}:* AND ({states})",
+            pageSize=1,
+            readMask="name",
+        )
+        now = time.monotonic()
+        if any(page.get("customJobs") for page in pages):
+            self._last_known_to_hold_quota = now
+        # A new job takes a while to appear in the list, and an ended one to give its quota back.
+        if now - self._last_known_to_hold_quota > _SEARCH_TIME_IN_LAGS * self._lag:
+            return Refused(
+                f"{error} No job of Caliban's is using that quota, so waiting would not help. Ask "
+                "for less, try another --region, or have the quota raised: "
+                "https://console.cloud.google.com/iam-admin/quotas"
+            )
+        self._next_try_for_quota = now + _QUOTA_RETRY_IN_LAGS * self._lag
+        self._quota_message = f"Waiting for other jobs to give back their quota. {error}"
+        return Busy(self._quota_message, Reason.OVER_QUOTA)
 
     def _poll(self, jobs: Sequence[JobRef]) -> list[Observation | None]:
         listed = defaultdict(list)  # Remote jobs, by Caliban's name.

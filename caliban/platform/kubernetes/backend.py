@@ -4,7 +4,8 @@ A job becomes one object on the cluster: a Job, or one of Kubeflow's kinds. Some
 auxiliary objects, which get the same name: a Secret for the values of `--env K`, and a headless
 Service through which the pods of a distributed Job find each other.
 
-The `kubernetes` package is slow to import, so modules that need it are imported inside methods.
+The libraries that reach a cluster are slow to import, so modules that need them are imported inside
+methods.
 """
 
 import json
@@ -17,15 +18,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from caliban.config.options import Option, Options
 from caliban.errors import CalibanError, UsageError
-from caliban.image.engine import Engine
 from caliban.platform import hardware, remote_image
 from caliban.platform.api import (
     PROTOCOL,
+    Busy,
     Context,
     JobRef,
     JobStatus,
     Observation,
     Outcome,
+    Refused,
+    Rejected,
     Task,
     Unreachable,
 )
@@ -33,15 +36,20 @@ from caliban.platform.kubernetes import Json, kubeconfig, links, manifest, names
 from caliban.platform.kubernetes.kinds import KINDS, Job, Kind
 from caliban.platform.kubernetes.kubeconfig import Address
 from caliban.platform.kubernetes.options import OPTIONS, KubernetesConfig
-from caliban.platform.replicas import ReplicaGroup, ReplicatedBackend
+from caliban.platform.replicas import ReplicaGroup, ReplicatedBackend, refuse
+from caliban.runtime.paths import JobPaths
 from caliban.snapshot.program import Program
 from caliban.snapshot.store import Snapshot
 
 if TYPE_CHECKING:
+    from caliban.image.logins import Login
     from caliban.platform.kubernetes.batch_query import BatchQuery
     from caliban.platform.kubernetes.client import Client
+    from caliban.platform.kubernetes.code_transfer import CodeTransfer
     from caliban.platform.kubernetes.pods import Pod
 
+# The key in a job's details for pods that still run after its end, and that its policy removes.
+_LEFTOVER_PODS = "leftover_pods"
 _Result = TypeVar("_Result")
 
 
@@ -52,10 +60,14 @@ class KubernetesBackend(ReplicatedBackend):
     has_fleeting_logs = True
     outputs_flag = "--output_volume CLAIM"
     pace = 0.5
+    restarts_lone_jobs = True
+    # Small enough to schedule anywhere. With no limit, a job can use what its node has spare.
+    default_requests: ClassVar[Mapping[str, str]] = {"cpu": "500m", "memory": "512Mi"}
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._clients: dict[str, Client] = {}  # By the cluster's address, as JSON.
+        self._transfers: dict[str, CodeTransfer] = {}  # By launch.
 
     @cached_property
     def config(self) -> KubernetesConfig:
@@ -72,10 +84,17 @@ class KubernetesBackend(ReplicatedBackend):
         if config.export and config.job.names_from_shell:
             name = config.job.names_from_shell[0]
             raise UsageError(f"--export cannot carry --env {name}. Use a --secret.")
+        if self.replica_group and "warn_signal" in flags:
+            raise refuse("--warn_signal", "A distributed job on Kubernetes", "Drop it.")
+        if not config.has_init and "warn_signal" in flags:
+            raise refuse("--warn_signal", "An --image_tag", "Use --container_image.")
+        config.warning.check("warn_signal" in flags, group=None)
         self._check_accelerators()
         settled = {**remote_image.settle(config.image, self.context), **self.settle_cluster()}
         # This same instance goes on to render the jobs, so it must see the settled values.
         self.config = KubernetesConfig.parse({**self.context.options, **settled})
+        if self.config.export and self.config.sends_code:
+            raise UsageError("--export needs the code to be in the image. Add a --registry.")
         return settled
 
     def adapt_replica_group(self, group: ReplicaGroup) -> ReplicaGroup:
@@ -97,32 +116,20 @@ class KubernetesBackend(ReplicatedBackend):
     def prepare(
         self, snapshot: Snapshot, program: Program, recorded: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
-        from caliban.platform.kubernetes import submission
+        from caliban.platform.kubernetes import preflight
 
-        address = None
-        if not self.config.export:
-            # Ask now whether the cluster would refuse the jobs, before the slow build.
-            address = self.configured_address()
-            client = self._client_at(address)
-            submission.validate(client, self._kind, self.render(Task(program, [])))
-        environment = remote_image.prepare(
-            self.config.image,
-            self.context,
-            snapshot,
-            program,
-            recorded=recorded,
-            has_gpus=bool(self.config.resources.gpu_request()),
-            prepare_registry=self.prepare_registry,
-            volumes=self.config.mounts_in_workdir,
-        )
-        if address:
-            environment["cluster"] = address
-        return environment
+        if self.config.export:
+            return dict(recorded or self._prepare_image(snapshot, program, client=None))
+        # Ask now whether the cluster would refuse the jobs, before the slow build.
+        address = self.configured_address()
+        client = self._client_at(address)
+        notify = self.context.notify
+        preflight.check_permissions(client, self._kind, self.config, notify)
+        preflight.check_manifest(client, self._kind, self.render(Task(program, [])), notify)
+        return {**(recorded or self._prepare_image(snapshot, program, client)), "cluster": address}
 
     def render(self, task: Task) -> dict[str, Any]:
-        return manifest.render(
-            self._kind, self._pod_template, self.replica_group, self.config, task
-        )
+        return manifest.render(self._kind, self.pod_template, self.replica_group, self.config, task)
 
     def export(self, job: JobRef) -> dict[str, Any]:
         auxiliaries = self._auxiliaries(job)
@@ -134,9 +141,22 @@ class KubernetesBackend(ReplicatedBackend):
         from caliban.platform.kubernetes.submission import BatchSubmitter
 
         submitter = BatchSubmitter(self._client_for(jobs[0]), self._kind)
-        return _in_parallel(
-            lambda job: submitter.submit(self._manifest(job), self._auxiliaries(job)), jobs
-        )
+        code_maps = self._hold_code(jobs[0]) if self.config.sends_code else []
+        if not isinstance(code_maps, list):
+            return [code_maps, *(Busy(str(code_maps)) for _ in jobs[1:])]
+
+        def submit_one(job: JobRef) -> Outcome:
+            bound = manifest.bind(job, self._object_name(job), code_maps)
+            return submitter.submit(bound, self._auxiliaries(job))
+
+        created = None  # This stays so if the cluster stops answering half way.
+        try:
+            outcomes = _in_parallel(submit_one, jobs)
+            created = submitter.created
+            return outcomes
+        finally:
+            if code_maps:
+                self._transfer(jobs[0]).release(created)
 
     def poll(self, jobs: Sequence[JobRef]) -> list[Observation | None]:
         jobs_by_cluster: dict[Client, list[JobRef]] = {}
@@ -155,10 +175,18 @@ class KubernetesBackend(ReplicatedBackend):
         self, job: JobRef, cursor: str | None, replica: str | None = None
     ) -> tuple[bytes, str | None]:
         from caliban.platform.kubernetes import logs
+        from caliban.platform.kubernetes.saved_logs import SavedLogs
 
         replica = replica or self._lead
         first_uid = logs.first_pod_uid(job.details, replica)
-        return logs.read(self._client_for(job), self._pods(job, replica), first_uid, cursor)
+        client, pods = self._client_for(job), self._pods(job, replica)
+        saved = None
+        if self.config.output_volume and replica == self._lead and job.details.get("ran"):
+            staging = JobPaths(job.folder).recovered_log
+            saved = SavedLogs.find(
+                client, self._kind, self.replica_group, self._manifest(job), pods, staging
+            )
+        return logs.read(client, pods, first_uid, cursor, saved)
 
     def fetch_outputs(self, job: JobRef, folder: Path) -> None:
         if not self.config.output_volume:
@@ -170,19 +198,23 @@ class KubernetesBackend(ReplicatedBackend):
 
         if not self.config.output_volume:
             return
-        running = next((pod for pod in self._pods(job, self._lead) if pod.phase == "Running"), None)
+        running = next((pod for pod in self._pods(job, self._lead) if pod.is_running), None)
         pod_template = self._kind.lead_template(self._manifest(job)["spec"])
         outputs.fetch(self._client_for(job), running, pod_template, folder, patterns)
 
     def clean_up(self, jobs: Sequence[JobRef]) -> None:
         self._delete_all(self._kind.resource, jobs)
         self._delete_auxiliaries(jobs)
+        if self.config.sends_code and jobs:
+            self._transfer(jobs[0]).remove_if_unused(self._kind.resource)
 
     def close(self) -> None:
+        for transfer in self._transfers.values():
+            transfer.close()
         for client in self._clients.values():
             client.close()
 
-    # The next five methods say how to reach a cluster and a registry. GKE overrides them.
+    # The next six methods say how to reach a cluster and a registry. GKE overrides them.
 
     def settle_cluster(self) -> Options:
         """The options that pin the launch to the cluster and the namespace that are current now."""
@@ -208,14 +240,70 @@ class KubernetesBackend(ReplicatedBackend):
     def connect(self, address: Address) -> "Client":
         return kubeconfig.connect(address, self.context.environ)
 
-    def prepare_registry(self, engine: Engine) -> str:
+    def registry_login(self, host: str) -> "Login | None":
+        """The platform's own login for a registry. With None, Docker's saved login is used."""
+        return None
+
+    def prepare_registry(self) -> str:
         """The prefix under which to push the image."""
         if not self.config.image.registry:
             raise UsageError(
-                "Say where the cluster can pull the image from: --registry PREFIX, such as "
-                "ghcr.io/my-lab. Or name one that is pushed already, with --image_tag."
+                "Say which image to run the code in, as in --container_image python:3.12-slim. Or "
+                "have one built, and say where to push it: --registry PREFIX, such as "
+                "ghcr.io/my-lab."
             )
         return self.config.image.registry
+
+    def _prepare_image(
+        self, snapshot: Snapshot, program: Program, client: "Client | None"
+    ) -> Mapping[str, Any]:
+        """`client` is None for `--export`, which needs no cluster."""
+        from caliban.platform.kubernetes import code_transfer
+        from caliban.platform.kubernetes.stock_image import ImageCheck
+
+        config = self.config
+        if config.image.image_tag:
+            return {"image": config.image.image_tag}
+        check = None
+        if client and config.is_on_stock_image:
+            check = ImageCheck(client, config, self.pod_template, self.context, snapshot, program)
+        if check and config.sends_code:
+            code_transfer.check(config, self.context, snapshot, program)
+            return check.of_stock_image(self.registry_login)
+        published = remote_image.publish(
+            config.image,
+            self.context,
+            snapshot,
+            program,
+            gpus=config.resources.gpu_request(),
+            registry=self.prepare_registry(),
+            login=self.registry_login,
+            volumes=config.mounts_in_workdir,
+        )
+        if check:
+            published |= check.of_pinned(published["image"], base=published["base"])
+        return published
+
+    def _transfer(self, job: JobRef) -> "CodeTransfer":
+        from caliban.platform.kubernetes.code_transfer import CodeTransfer
+
+        if job.launch not in self._transfers:
+            self._transfers[job.launch] = CodeTransfer(self._client_for(job), job.launch)
+        return self._transfers[job.launch]
+
+    def _hold_code(self, job: JobRef) -> list[str] | Busy | Rejected:
+        """The ConfigMaps with the code, which is sent if it is not there. Or else why not."""
+        from caliban.platform.kubernetes import code_transfer, submission
+        from caliban.platform.kubernetes.client import ApiError, Throttled
+
+        assert job.snapshot
+        transfer = self._transfer(job)
+        try:
+            return transfer.hold() or transfer.send(code_transfer.pack(self.config, job.snapshot))
+        except (ApiError, Throttled) as error:
+            return submission.interpret(error, self._kind)
+        except UsageError as error:  # A folder of --dir has changed since the launch.
+            return Refused(str(error))
 
     def _check_accelerators(self) -> None:
         flags = self.context.flags
@@ -257,7 +345,7 @@ class KubernetesBackend(ReplicatedBackend):
         return observations
 
     def _observe(self, job: JobRef, query: "BatchQuery") -> Observation | None:
-        from caliban.platform.kubernetes.status import Assessment
+        from caliban.platform.kubernetes.status import Assessment, has_ended
 
         pods = query.pods[job.name]
         phases = {pod["status"].get("phase") for pod in pods}
@@ -268,8 +356,10 @@ class KubernetesBackend(ReplicatedBackend):
 
         # Events take two more calls to list, and add nothing while every pod is running.
         events = {} if phases == {"Running"} else query.events
+        needs_kills = not self.config.has_init and has_ended(self._kind, job_object)
+        kills = query.kills if needs_kills else []
         assessment = Assessment(
-            self._kind, self.replica_group, job_object, pods, events, job.details
+            self._kind, self.replica_group, job_object, pods, events, job.details, kills
         )
         observation = assessment.observation()
         pod = next(iter(assessment.newest_pods.values()), None)
@@ -290,7 +380,17 @@ class KubernetesBackend(ReplicatedBackend):
                 details["warning"] = self._operator_warning(job_object, pod_count, query)
             if self.config.clean_pod_policy == "All" and observation.status.is_terminal():
                 lingers = True  # This has Caliban archive the logs, and then delete every pod.
+            elif self._kind.has_operator and observation.status.is_terminal() and not lingers:
+                details[_LEFTOVER_PODS] = self._leftover_pods(pods)
+                lingers = bool(details[_LEFTOVER_PODS])
         return observation._replace(url=url, details=details, lingers=lingers)
+
+    def _leftover_pods(self, pods: Sequence[Json]) -> list[str]:
+        """The pods that an ended job should not have. Some operators ignore `cleanPodPolicy`."""
+        if self.config.clean_pod_policy == "None":
+            return []
+        live = [pod for pod in pods if pod["status"].get("phase") in ("Pending", "Running")]
+        return [pod["metadata"]["name"] for pod in live]
 
     def _operator_warning(self, job_object: Json, pod_count: int, query: "BatchQuery") -> str:
         """Says what the operator has not yet made. Empty text replaces an earlier warning."""
@@ -307,6 +407,10 @@ class KubernetesBackend(ReplicatedBackend):
         from caliban.platform.kubernetes.client import ApiError
 
         client = self._client_for(job)
+        if job.details.get(_LEFTOVER_PODS):  # Its ended pods stay, and so its object must.
+            for pod in job.details[_LEFTOVER_PODS]:
+                client.delete("v1/pods", pod)
+            return
         # With foreground deletion, the object stays for as long as any of its pods does.
         client.delete(self._kind.resource, self._object_name(job), propagationPolicy="Foreground")
         # The pods are being deleted already, and this only sets their grace period. It is never 0,
@@ -366,9 +470,13 @@ class KubernetesBackend(ReplicatedBackend):
         return KINDS[self.config.kind]
 
     @cached_property
-    def _pod_template(self) -> Json:
+    def pod_template(self) -> Json:
         return template.build(
-            self.config, self.context.environ, self._kind.container, self.context.subfolder
+            self.config,
+            self.context.environ,
+            self._kind.container,
+            self.default_requests,
+            self.context.subfolder,
         )
 
 
@@ -376,7 +484,7 @@ def _in_parallel(action: Callable[[JobRef], _Result], jobs: Sequence[JobRef]) ->
     """The first job goes alone, so that an outage costs one timeout and not one for each job."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from caliban.platform.kubernetes.client import MAX_CONNECTIONS
+    from caliban.platform.kubernetes.transport import MAX_CONNECTIONS
 
     if not jobs:
         return []

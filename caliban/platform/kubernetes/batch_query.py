@@ -48,6 +48,14 @@ class BatchQuery:
         return events
 
     @cached_property
+    def kills(self) -> list[Json]:
+        """The events in which a node says that it is stopping a container that still runs."""
+        try:
+            return self._client.find("v1/events", fieldSelector="reason=Killing")
+        except ApiError:
+            return []
+
+    @cached_property
     def service_counts(self) -> Counter[str] | None:
         """How many Services each object owns, by its uid. None if we may not list Services."""
         try:

@@ -1,36 +1,32 @@
 """A small client for a cluster's API. Every call has a timeout, and none is sent twice.
 
-The `kubernetes` package supplies the configuration, the credentials and the connections. We do not
-use its generated methods, because they are slow and differ from one release to the next.
+We do not use the generated methods of the `kubernetes` package, because they are slow and differ
+from one release to the next.
 """
 
 import json
-import logging
 import re
-import threading
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from typing import IO, Any, TypeVar
+from typing import Any
 from urllib.parse import urlencode
 
 import urllib3
-from kubernetes.client import Configuration
-from kubernetes.client.rest import RESTClientObject
 
 from caliban.errors import CalibanError
 from caliban.platform.api import Unreachable
 from caliban.platform.kubernetes import Json
+from caliban.platform.kubernetes.transport import Transport
 
-_Result = TypeVar("_Result")
-
-MAX_CONNECTIONS = 8
 _CONNECT_TIMEOUT = 10
 _READ_TIMEOUT = 60
 _PAGE_SIZE = 500
+_STRICT = {"fieldValidation": "Strict"}  # Otherwise a misspelt field is dropped with a warning.
+_ACCESS_REVIEWS = "apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 # In the output of `exec`, the first byte of each websocket frame says which stream it belongs to.
 _STDOUT, _STDERR, _EXEC_RESULT = 1, 2, 3
 _MAX_ERROR_BYTES = 4000
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')  # The value of a Warning header.
 
 
 class ApiError(CalibanError):
@@ -46,6 +42,7 @@ class ApiError(CalibanError):
         self.server_message: str = server_message
         # The server answers in JSON for a missing object, but in plain text for an unknown kind.
         self.is_unknown_kind = status == 404 and not body.lstrip().startswith(b"{")
+        self.is_over_quota = "exceeded quota" in server_message
 
 
 class Throttled(Unreachable):
@@ -59,13 +56,14 @@ class Client:
     ApiError if the server refuses, and Unreachable if it does not answer.
     """
 
-    def __init__(self, configuration: Configuration, namespace: str | None) -> None:
-        configuration.connection_pool_maxsize = MAX_CONNECTIONS
+    def __init__(self, transport: Transport, namespace: str | None) -> None:
         self.namespace = namespace
-        self._configuration = configuration
-        self._pool = RESTClientObject(configuration).pool_manager
-        self._credentials_lock = threading.Lock()
-        self._temporary_files: list[IO[bytes]] = []
+        self._transport = transport
+
+    @property
+    def location(self) -> str:
+        """Tells this namespace of this cluster from all others."""
+        return f"{self._transport.host} {self.namespace}"
 
     def get(self, resource: str, name: str) -> Json | None:
         """The object, or None if there is none."""
@@ -93,12 +91,34 @@ class Client:
             if not token:
                 return items
 
-    def create(self, resource: str, body: Json, dry_run: bool = False) -> Json:
-        # Without Strict, a misspelt field is dropped with only a warning.
-        query = {"fieldValidation": "Strict"}
-        if dry_run:
-            query["dryRun"] = "All"
-        return self._call("POST", resource, body=body, query=query)
+    def create(self, resource: str, body: Json) -> Json:
+        return self._call("POST", resource, body=body, query=_STRICT)
+
+    def dry_run(self, resource: str, body: Json) -> tuple[Json, list[str]]:
+        """The object as the server would create it, and the server's warnings about it."""
+        url = self._url(resource, "", {**_STRICT, "dryRun": "All"})
+        with self._request("POST", url, body) as response:
+            warnings = _WARNING.findall(response.headers.get("Warning", ""))
+            return self._parse(response), [text.replace('\\"', '"') for text in warnings]
+
+    def may(self, verb: str, resource: str) -> bool:
+        """False only if the server says that we may not. A subresource is like `v1/pods:log`."""
+        version, _, name = resource.rpartition("/")
+        plural, _, subresource = name.partition(":")
+        attributes = {
+            "namespace": self.namespace,
+            "verb": verb,
+            "group": version.rpartition("/")[0],
+            "resource": plural,
+            "subresource": subresource,
+        }
+        review = {"spec": {"resourceAttributes": attributes}}
+        url = f"{self._transport.host.rstrip('/')}/{_ACCESS_REVIEWS}"
+        try:
+            with self._request("POST", url, review) as response:
+                return bool(self._parse(response)["status"]["allowed"])
+        except ApiError:  # We may not even ask.
+            return True
 
     def patch(self, resource: str, name: str, changes: Json) -> None:
         self._call("PATCH", resource, name, body=changes)
@@ -117,15 +137,14 @@ class Client:
     def run_in(self, pod: str, container: str, command: list[str]) -> Iterator[bytes]:
         """Run a command in a pod, and yield its output. Raises CalibanError if it fails."""
         import websocket
-        from kubernetes.stream.ws_client import create_websocket
 
         query = {"container": container, "command": command, "stdout": "true", "stderr": "true"}
         url = re.sub("^http", "ws", self._url("v1/pods", f"{pod}/exec", query))
-        headers = {**self._authorization(), "sec-websocket-protocol": "v4.channel.k8s.io"}
+        headers = {**self._transport.authorization(), "sec-websocket-protocol": "v4.channel.k8s.io"}
         websocket.setdefaulttimeout(_READ_TIMEOUT)
         stderr = result = b""
         try:
-            with closing(create_websocket(self._configuration, url, headers)) as connection:
+            with closing(self._transport.open_websocket(url, headers)) as connection:
                 while frame := connection.recv():
                     stream, data = frame[0], frame[1:]
                     if stream == _STDOUT:
@@ -135,20 +154,19 @@ class Client:
                     elif stream == _EXEC_RESULT:
                         result = (result + data)[-_MAX_ERROR_BYTES:]
         except (websocket.WebSocketException, OSError) as error:
+            if (
+                isinstance(error, websocket.WebSocketBadStatusException)
+                and error.status_code == 403
+            ):
+                raise ApiError(403, b"you may not execute commands in pods") from error
             if not result:
                 raise Unreachable(f"Lost the connection to the pod {pod}: {error}") from error
         if json.loads(result or "{}").get("status") != "Success":
             problem = (stderr or result).decode(errors="replace").strip() or "it was cut off"
             raise CalibanError(f"{command[0]} failed in the pod {pod}: {problem}")
 
-    def keep_open(self, file: IO[bytes]) -> None:
-        """Keep a temporary file that the configuration refers to, until this client is closed."""
-        self._temporary_files.append(file)
-
     def close(self) -> None:
-        self._pool.clear()
-        for file in self._temporary_files:
-            file.close()
+        self._transport.close()
 
     def _call(
         self,
@@ -160,17 +178,20 @@ class Client:
         query: Json | None = None,
     ) -> Json:
         with self._request(method, self._url(resource, name, query or {}), body) as response:
-            data = response.read()
+            return self._parse(response)
+
+    def _parse(self, response: Any) -> Json:
+        data = response.read()
         try:
             return dict(json.loads(data))
         except ValueError:
-            raise Unreachable(f"{self._configuration.host} does not answer as a cluster.") from None
+            raise Unreachable(f"{self._transport.host} does not answer as a cluster.") from None
 
     def _url(self, resource: str, name: str, query: Json) -> str:
         version, _, plural = resource.rpartition("/")
         # Core resources are under /api, and those of a named group are under /apis.
         root = "apis" if "/" in version else "api"
-        parts = [self._configuration.host.rstrip("/"), root, version]
+        parts = [self._transport.host.rstrip("/"), root, version]
         if self.namespace:
             parts += ["namespaces", self.namespace]
         parts.append(plural)
@@ -183,11 +204,11 @@ class Client:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Content-Type": content_type, "Accept-Encoding": "gzip"}
         try:
-            response = self._pool.request(
+            response = self._transport.pool.request(
                 method,
                 url,
                 body=json.dumps(body) if body else None,
-                headers=headers | self._authorization(),
+                headers=headers | self._transport.authorization(),
                 timeout=urllib3.Timeout(connect=_CONNECT_TIMEOUT, read=_READ_TIMEOUT),
                 retries=False,
                 preload_content=False,
@@ -196,11 +217,11 @@ class Client:
                 self._raise_for_status(response)
                 yield response
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            host = self._configuration.host
+            host = self._transport.host
             raise Unreachable(f"Cannot reach {host}: {_root_cause(error)}.") from error
 
     def _raise_for_status(self, response: Any) -> None:
-        host = self._configuration.host
+        host = self._transport.host
         if response.status == 401:
             raise Unreachable(f"{host} does not accept your credentials. Log in again.")
         if response.status == 429:
@@ -210,11 +231,6 @@ class Client:
         if response.status >= 300:
             raise ApiError(response.status, response.read())
 
-    def _authorization(self) -> dict[str, str]:
-        with self._credentials_lock:  # Reading the settings renews a token that is about to expire.
-            settings: Any = with_credentials(self._configuration.auth_settings)
-        return {entry["key"]: entry["value"] for entry in settings.values() if entry["value"]}
-
 
 @contextmanager
 def ignore_not_found() -> Iterator[None]:
@@ -223,46 +239,6 @@ def ignore_not_found() -> Iterator[None]:
     except ApiError as error:
         if error.status != 404:
             raise
-
-
-def with_credentials(action: Callable[[], _Result]) -> _Result:
-    """Call a function that may run a credential plug-in. Raises Unreachable if the plug-in fails.
-
-    The `kubernetes` package only logs such a failure, so this listens to its log. A plug-in can
-    also hang, so the function runs in a daemon thread, which cannot keep the process from exiting.
-    """
-    future: Future[_Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(action())
-        except Exception as error:
-            future.set_exception(error)
-
-    logged = _LastLoggedError(logging.ERROR)
-    logging.root.addHandler(logged)
-    try:
-        thread = threading.Thread(target=run, daemon=True)
-        thread.start()
-        thread.join(_READ_TIMEOUT)
-    finally:
-        logging.root.removeHandler(logged)
-
-    problem = future.exception() if future.done() else "its plug-in did not answer"
-    if isinstance(problem, CalibanError):
-        raise problem
-    if logged.message or problem:
-        raise Unreachable(
-            f"Cannot get credentials for the cluster: {logged.message or problem}. Log in again."
-        )
-    return future.result()
-
-
-class _LastLoggedError(logging.Handler):
-    message = ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.message = record.getMessage().strip()
 
 
 def _root_cause(error: BaseException) -> str:

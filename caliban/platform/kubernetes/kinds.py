@@ -9,15 +9,27 @@ from collections.abc import Collection
 from typing import ClassVar
 
 from caliban.errors import UsageError
+from caliban.platform.container_init import Ending
 from caliban.platform.kubernetes import Json
 from caliban.platform.kubernetes.options import KubernetesConfig
+from caliban.platform.kubernetes.pods import IMAGE_PULL_TIMEOUT
 from caliban.platform.kubernetes.template import merge
 from caliban.platform.remote_image import PLACEHOLDER
-from caliban.platform.replicas import PORTS, TENSORFLOW, TORCH, Replica, ReplicaGroup, refuse
+from caliban.platform.replicas import (
+    DEFAULT_MAX_EVICTIONS,
+    PORTS,
+    TENSORFLOW,
+    TORCH,
+    Replica,
+    ReplicaGroup,
+    refuse,
+)
+from caliban.states import DEFAULT_GRACE
 
 _COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 # Different versions of Kubeflow's operator have put each of these in front of their labels' keys.
 _OPERATOR_LABEL_PREFIXES = ("training.kubeflow.org/", "", "pytorch-", "tf-")
+_DISRUPTED = {"type": "DisruptionTarget", "status": "True"}  # The pod was evicted or preempted.
 
 
 class Kind(ABC):
@@ -47,6 +59,10 @@ class Kind(ABC):
     @abstractmethod
     def lead_template(self, spec: Json) -> Json:
         """Take the lead's pod template back out of a result of `spec`."""
+
+    @abstractmethod
+    def lead_host(self, name: str, group: ReplicaGroup) -> str:
+        """The host name of the lead's pods, in the object that has this name."""
 
     def replica(self, pod: Json, group: ReplicaGroup) -> Replica | None:
         """The replica that a pod belongs to, if any. By default, its completion index says."""
@@ -88,12 +104,13 @@ class Job(Kind):
         return group.launcher(position, addresses)
 
     def spec(self, template: Json, group: ReplicaGroup | None, config: KubernetesConfig) -> Json:
+        if group is None and config.has_init:
+            return self._lone_spec(template, config)
         # The deadline goes on the pod. The Job's own would count time spent waiting, and would
         # delete the pod along with its log.
         template = merge(template, {"spec": _deadline(config)})
         # An eviction is not a failure: the pod is replaced, and the limit is not touched.
-        disrupted = {"type": "DisruptionTarget", "status": "True"}
-        rules: list[Json] = [{"action": "Ignore", "onPodConditions": [disrupted]}]
+        rules: list[Json] = [{"action": "Ignore", "onPodConditions": [_DISRUPTED]}]
         spec: Json = {"backoffLimit": 0, "podFailurePolicy": {"rules": rules}}
         if group is None:
             return {**spec, "template": template}
@@ -119,6 +136,33 @@ class Job(Kind):
     def lead_template(self, spec: Json) -> Json:
         return dict(spec["template"])
 
+    def lead_host(self, name: str, group: ReplicaGroup) -> str:
+        return f"{name}-0"
+
+    def _lone_spec(self, template: Json, config: KubernetesConfig) -> Json:
+        """The spec of a Job with one pod, which is replaced if it is interrupted in any way.
+
+        Those pods are counted and not ignored. The cluster then bounds the restarts while nobody is
+        watching, and remembers how many there were.
+        """
+        interrupted = [Ending.INTERRUPTED.value]
+        rules = [
+            {"action": "Count", "onPodConditions": [_DISRUPTED]},
+            {"action": "Count", "onExitCodes": {"operator": "In", "values": interrupted}},
+            {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": interrupted}},
+        ]
+        if config.job.timeout:
+            # The container keeps to the time limit itself, since it could not tell this deadline
+            # from an eviction. The deadline only ends a pod that is stuck.
+            deadline = math.ceil(config.job.timeout + config.grace) + IMAGE_PULL_TIMEOUT
+            template = merge(template, {"spec": {"activeDeadlineSeconds": deadline}})
+        max_restarts = config.replicas.max_restarts
+        return {
+            "backoffLimit": DEFAULT_MAX_EVICTIONS if max_restarts is None else max_restarts,
+            "podFailurePolicy": {"rules": rules},
+            "template": template,
+        }
+
 
 class _TrainingOperatorKind(Kind):
     """What PyTorchJob and TFJob, the kinds of Kubeflow's first training operator, share."""
@@ -137,6 +181,10 @@ class _TrainingOperatorKind(Kind):
         (roles,) = (value for key, value in spec.items() if key.endswith("ReplicaSpecs"))
         first_role = next(iter(roles.values()))
         return dict(first_role["template"])
+
+    def lead_host(self, name: str, group: ReplicaGroup) -> str:
+        role = "master" if self.framework == TORCH else group.replicas()[0].role
+        return f"{name}-{role}-0"
 
     def replica(self, pod: Json, group: ReplicaGroup) -> Replica | None:
         role = _operator_label(pod, "replica-type")
@@ -163,6 +211,8 @@ class _TrainingOperatorKind(Kind):
         policy: Json = {"cleanPodPolicy": clean_pod_policy}
         if group.restart_policy != "Never":
             policy["backoffLimit"] = group.max_restarts + 1
+        if config.queue:  # A Kueue that ignores this kind would let it start outside the quota.
+            policy["suspend"] = True
         return policy | _deadline(config)
 
 
@@ -246,6 +296,8 @@ class TrainJob(Kind):
         # unsupported ones that Caliban added. The user's stay, so that the server reports them.
         container = _without(container, [*trainer_keys, "resources", "terminationMessagePolicy"])
         pod_spec = _without(template["spec"], ["restartPolicy", "shareProcessNamespace"])
+        if config.grace == DEFAULT_GRACE:  # Trainer accepts this field only from 2.3.
+            del pod_spec["terminationGracePeriodSeconds"]
         template = {**template, "spec": {**pod_spec, "containers": [container, *sidecars]}}
         node = {"name": "node", "template": {"spec": {"template": template}}}
         runtime = {"template": {"spec": {"replicatedJobs": [node]}}}
@@ -261,6 +313,9 @@ class TrainJob(Kind):
         (node,) = runtime["template"]["spec"]["replicatedJobs"]
         image = {"name": self.container, "image": spec["trainer"]["image"]}
         return dict(merge(node["template"]["spec"]["template"], {"spec": {"containers": [image]}}))
+
+    def lead_host(self, name: str, group: ReplicaGroup) -> str:
+        return f"{name}-node-0-0"
 
 
 # By the value of --kind.

@@ -5,11 +5,12 @@ result is stored, and printed by a dry run. `bind` fills the placeholders in at 
 """
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from caliban.errors import UsageError
-from caliban.platform import remote_image
+from caliban.image.entry import WORKDIR
+from caliban.platform import container_init, remote_image
 from caliban.platform.api import JobRef, Task
 from caliban.platform.kubernetes import Json, names, template
 from caliban.platform.kubernetes.kinds import Kind
@@ -17,6 +18,8 @@ from caliban.platform.kubernetes.options import KubernetesConfig
 from caliban.platform.kubernetes.template import escape_dollars
 from caliban.platform.remote_image import PLACEHOLDER
 from caliban.platform.replicas import ReplicaGroup
+
+_UNPACK_CODE = f'cat {template.CODE_MOUNT_PATH}/part-* | tar -xzo -f - -C {WORKDIR} && exec "$@"'
 
 
 def render(
@@ -51,14 +54,36 @@ def _command(
 ) -> list[str]:
     program = group.program(task.program) if group else task.program
     command = remote_image.command(config.image, program, config.mounts_in_workdir)
+    if config.sends_code:
+        command = ["/bin/sh", "-c", _UNPACK_CODE, "unpack", *command]
     if group:
         command = [*kind.launcher(group), *command]
-    return [escape_dollars(word) for word in command]
+    return [escape_dollars(word) for word in (*_init(group, config), *command)]
 
 
-def bind(job: JobRef, name: str) -> Json:
+def _init(group: ReplicaGroup | None, config: KubernetesConfig) -> list[str]:
+    log_copy = None
+    if config.output_volume:
+        # A replica keeps its host name when its pod is replaced.
+        replica = "$HOSTNAME" if group else names.SINGLE_REPLICA
+        log_copy = container_init.LogCopy(
+            folder=f"{template.LOG_MOUNT_PATH}/{replica}",
+            container_id=f"${template.POD_UID_VARIABLE}",
+        )
+    if group:  # Its object keeps the time limit for all replicas at once.
+        return container_init.command(grace=config.grace, log_copy=log_copy)
+    return container_init.command(
+        grace=config.grace,
+        timeout=config.job.timeout,
+        warning=config.warning.warning(),
+        log_copy=log_copy,
+    )
+
+
+def bind(job: JobRef, name: str, code_maps: Sequence[str] = ()) -> Json:
     """The manifest to submit: the job's spec, with its name, image, labels and variables added.
 
+    `code_maps` are the ConfigMaps that hold the code, if it is not in the image.
     Each kind keeps its pod templates in a different place, so this walks the whole spec.
     """
     # What a placeholder stands for, by the key that it is under.
@@ -70,6 +95,10 @@ def bind(job: JobRef, name: str) -> Json:
     }
 
     def fill(value: Any, key: str) -> Any:
+        if key == "sources" and value == template.CODE_SOURCES_PLACEHOLDER:
+            return [{"configMap": {"name": code_map}} for code_map in code_maps]
+        if key == "subPath" and value == template.LOG_FOLDER_PLACEHOLDER:
+            return _log_folder(job)
         if isinstance(value, list):
             items = [fill(item, "") for item in value]
             return _with_job_variables(items, job) if key == "env" else items
@@ -84,6 +113,12 @@ def bind(job: JobRef, name: str) -> Json:
     del manifest["metadata"]["generateName"]
     manifest["metadata"] |= {"name": name, "annotations": {names.XGROUP: job.xgroup}}
     return manifest
+
+
+def _log_folder(job: JobRef) -> str:
+    """It is beside the job's outputs, and each attempt has its own."""
+    launch_folder, _, _ = job.output_key.rpartition("/")
+    return f"{launch_folder}/{job.folder.name}.logs"
 
 
 def _with_job_variables(env: list[Json], job: JobRef) -> list[Json]:

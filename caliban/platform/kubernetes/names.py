@@ -4,6 +4,7 @@ import hashlib
 import re
 
 from caliban.platform.api import JobRef
+from caliban.platform.kubernetes import Json
 
 # The keys of the labels that Caliban puts on its objects.
 MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -54,3 +55,13 @@ def imported_name(job: JobRef) -> str | None:
     """The name of the object, if Google's Caliban submitted the job. It set none of our labels."""
     imported = job.details.get("job")
     return str(imported["metadata"]["name"]) if imported else None
+
+
+def owner_reference(owner: Json) -> Json:
+    """Has Kubernetes delete an object once this one, as the cluster returned it, has gone."""
+    return {
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"],
+    }

@@ -14,6 +14,7 @@ from caliban.platform.job_options import JobConfig, LabelConfig
 from caliban.platform.kubernetes.names import DNS_NAME
 from caliban.platform.remote_image import RemoteImageConfig
 from caliban.platform.replicas import ReplicaConfig
+from caliban.platform.warn_signal import WarningConfig
 
 _object_name = options.matching(
     DNS_NAME.pattern, "a Kubernetes name: lower-case letters, digits, - and ."
@@ -181,6 +182,7 @@ class KubernetesConfig(Config):
 
     job: JobConfig = nested_field(JobConfig)
     grace: float = option_field(job_options.GRACE)
+    warning: WarningConfig = nested_field(WarningConfig)
     naming: LabelConfig = nested_field(LabelConfig)
 
     image: RemoteImageConfig = nested_field(RemoteImageConfig)
@@ -202,6 +204,20 @@ class KubernetesConfig(Config):
     replicas: ReplicaConfig = nested_field(ReplicaConfig)
     kind: str = option_field(KIND)
     clean_pod_policy: str | None = option_field(CLEAN_POD_POLICY)
+
+    @property
+    def has_init(self) -> bool:
+        """Whether `container_init` is the first process of the jobs' containers."""
+        return not self.image.image_tag
+
+    @property
+    def is_on_stock_image(self) -> bool:
+        return bool(self.image.container_image)
+
+    @property
+    def sends_code(self) -> bool:
+        """Whether the code goes through the cluster's API, and not in an image."""
+        return self.is_on_stock_image and not self.image.registry
 
     @property
     def secrets(self) -> list[Mount]:

@@ -13,17 +13,25 @@ from typing import BinaryIO
 
 from caliban.errors import CalibanError
 from caliban.image import entry
-from caliban.platform.kubernetes import Json, names
-from caliban.platform.kubernetes.client import Client
+from caliban.platform.kubernetes import Json, helper_pods
+from caliban.platform.kubernetes.client import ApiError, Client
 from caliban.platform.kubernetes.pods import Pod
-from caliban.platform.kubernetes.template import OUTPUT_MOUNT_PATH, OUTPUT_VOLUME_NAME
+from caliban.platform.kubernetes.template import (
+    LOG_MOUNT_PATH,
+    OUTPUT_MOUNT_PATH,
+    OUTPUT_VOLUME_NAME,
+)
 
 _READER_CONTAINER = "reader"
 # Seconds. The cluster may have to add a node, and pull the image to it.
 _READER_START_TIMEOUT = 600
 # Seconds after which a reader pod ends by itself, in case Caliban is killed before it deletes it.
 _READER_LIFETIME = 6 * 3600
-_INHERITED_FIELDS = ("serviceAccountName", "imagePullSecrets", "securityContext", "tolerations")
+_NO_READER = "No pod could be started to read the volume."
+
+
+class VolumeUnreadable(CalibanError):
+    """The volume cannot be read, and trying again will not help."""
 
 
 def fetch(
@@ -34,13 +42,33 @@ def fetch(
     If the job has a `running` pod, the files are read through it, because a volume may attach to
     only one node at a time. Otherwise a reader pod is made from the job's pod `template`.
     """
+    _download(client, running, template, folder, _tar_command(patterns))
+    entry.clear_code(folder)
+
+
+def fetch_logs(
+    client: Client, running: Pod | None, template: Json, replica: str, folder: Path
+) -> None:
+    """Like `fetch`, for the copies that a replica's pods made of their logs."""
+    source = shlex.quote(f"{LOG_MOUNT_PATH}/{replica}")
+    script = f"mkdir -p {source}; cd {source} && {{ tar -c -f - . || [ $? = 1 ]; }}"
+    try:
+        _download(client, running, template, folder, ["/bin/sh", "-c", script])
+    except ApiError as error:
+        if error.status == 403 and not error.is_over_quota:
+            raise VolumeUnreadable(str(error)) from error
+        raise
+
+
+def _download(
+    client: Client, running: Pod | None, template: Json, folder: Path, tar_command: list[str]
+) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     source = nullcontext(running) if running else _reader_pod(client, template)
     with source as pod, tempfile.TemporaryFile(dir=folder) as archive:
-        archive.writelines(client.run_in(pod.name, pod.container, _tar_command(patterns)))
+        archive.writelines(client.run_in(pod.name, pod.container, tar_command))
         archive.seek(0)
         _unpack(archive, folder)
-    entry.clear_code(folder)
 
 
 def _tar_command(patterns: Sequence[str]) -> list[str]:
@@ -71,31 +99,20 @@ def _reader_pod(client: Client, template: Json) -> Iterator[Pod]:
 
 
 def _reader_manifest(template: Json, name: str) -> Json:
-    """An idle pod that has the job's image, identity and output folder."""
-    job_spec = template["spec"]
-    job_container = job_spec["containers"][0]
-    mounts = job_container["volumeMounts"]
+    """An idle pod that has the job's image, identity and folders on the output volume."""
+    mounts = template["spec"]["containers"][0]["volumeMounts"]
     container = {
         "name": _READER_CONTAINER,
-        "image": job_container["image"],
         "command": ["sleep", str(_READER_LIFETIME)],
-        "volumeMounts": [mount for mount in mounts if mount["mountPath"] == OUTPUT_MOUNT_PATH],
-        "resources": {"limits": {"cpu": "1", "memory": "256Mi"}, "requests": {"cpu": "10m"}},
+        "volumeMounts": [
+            mount for mount in mounts if mount["mountPath"] in (OUTPUT_MOUNT_PATH, LOG_MOUNT_PATH)
+        ],
     }
-    if "securityContext" in job_container:
-        container["securityContext"] = job_container["securityContext"]
-    volumes = job_spec["volumes"]
-    spec = {
-        **{key: job_spec[key] for key in _INHERITED_FIELDS if key in job_spec},
-        "containers": [container],
-        "volumes": [volume for volume in volumes if volume["name"] == OUTPUT_VOLUME_NAME],
-        "restartPolicy": "Never",
-        "terminationGracePeriodSeconds": 0,
-    }
-    # With these two labels replaced, the reader is not mistaken for one of the job's pods.
-    labels = {**template["metadata"]["labels"], names.JOB: name, names.LAUNCH: name}
-    metadata = {**template["metadata"], "name": name, "labels": labels}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    pod = helper_pods.template(template, name, container)
+    volumes = template["spec"]["volumes"]
+    pod["spec"]["volumes"] = [volume for volume in volumes if volume["name"] == OUTPUT_VOLUME_NAME]
+    pod["metadata"]["name"] = name
+    return {"apiVersion": "v1", "kind": "Pod", **pod}
 
 
 def _wait_until_running(client: Client, name: str) -> Pod:
@@ -109,11 +126,13 @@ def _wait_until_running(client: Client, name: str) -> Pod:
         if pod.phase == "Running":
             return pod
         cause = pod.failure_cause() or pod.waiting_cause(events=())
-        if pod.has_finished or (cause and (cause.is_fatal or cause.is_missing_object)):
+        if cause and (cause.is_fatal or cause.is_missing_object):
+            raise VolumeUnreadable(f"{_NO_READER} {cause.message}")
+        if pod.has_finished:
             break
         time.sleep(0.2)
     explanation = cause.message if cause else ""
-    raise CalibanError(f"No pod could be started to read the volume. {explanation}")
+    raise CalibanError(f"{_NO_READER} {explanation}")
 
 
 def _unpack(stream: BinaryIO, folder: Path) -> None:

@@ -5,12 +5,22 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from caliban.platform import container_init
 from caliban.platform.api import Reason
+from caliban.platform.container_init import Ending
 from caliban.platform.kubernetes import Json
 from caliban.runtime import causes, times
 
-_NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|does not exist|denied|unauthorized", re.I)
-_IMAGE_PULL_TIMEOUT = 15 * 60  # Seconds of failed pulls after which a job is given up.
+IMAGE_PULL_TIMEOUT = 15 * 60  # Seconds of failed pulls after which a job is given up.
+_NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|does not exist", re.I)
+_PULL_REFUSED = re.compile(r"denied|unauthorized|403 Forbidden|no basic auth credentials", re.I)
+_PULL_ADVICE = (
+    "If the name is right, the cluster lacks permission to pull it: give an --image_pull_secret, "
+    "or let the nodes' account read the registry."
+)
+# The kubelet's words for a pod that it evicts for its own use of disk, or to relieve its node.
+_OVER_DISK_LIMIT = re.compile(r"ephemeral.*exceeds|exceeded its local ephemeral|EmptyDir.*exceeds")
+_NODE_PRESSURE = re.compile(r"The node was low on resource: ([\w-]+)")
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,11 @@ class Pod:
         return str(self._status.get("phase", "Pending"))
 
     @property
+    def is_running(self) -> bool:
+        """Whether a command can be run in the job's container now."""
+        return "running" in self._container_state
+
+    @property
     def has_finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 
@@ -69,7 +84,21 @@ class Pod:
 
     @property
     def exit_code(self) -> int | None:
-        return self._termination.get("exitCode")
+        """The script's own. None if it has not ended, or was cut short."""
+        return None if self.ending else self._termination.get("exitCode")
+
+    @property
+    def ending(self) -> Ending | None:
+        """How the script was cut short, if its container's first process says that it was."""
+        return container_init.ending_of(self._termination.get("exitCode"))
+
+    @property
+    def has_node(self) -> bool:
+        return bool(self.json["spec"].get("nodeName"))
+
+    @property
+    def image_id(self) -> str:
+        return str(self._container_status.get("imageID", ""))
 
     @property
     def started(self) -> float | None:
@@ -84,6 +113,28 @@ class Pod:
     def was_disrupted(self) -> bool:
         """Whether it was evicted or preempted."""
         return self._condition("DisruptionTarget").get("status") == "True"
+
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether it was evicted, preempted or deleted."""
+        return self.was_disrupted or self.is_terminating or self.ending is Ending.INTERRUPTED
+
+    @property
+    def was_evicted(self) -> bool:
+        """Whether its node evicted it. The node then removes its log."""
+        return self._status.get("reason") == "Evicted"
+
+    @property
+    def broke_a_limit(self) -> bool:
+        """Whether its node ended it for passing its own limit on time or disk."""
+        is_over_disk = self.was_evicted and _OVER_DISK_LIMIT.search(self._status.get("message", ""))
+        return bool(is_over_disk) or self._status.get("reason") == "DeadlineExceeded"
+
+    @property
+    def lacking_resource(self) -> str | None:
+        """What its node ran short of, such as `memory`, if it was evicted for that."""
+        pressure = _NODE_PRESSURE.search(self._status.get("message", ""))
+        return pressure[1] if pressure and self.was_evicted else None
 
     def waiting_cause(self, events: Sequence[Json]) -> Cause | None:
         """What keeps the pod from starting, if anything. `events` are those about this pod."""
@@ -108,8 +159,11 @@ class Pod:
         container_reason = self._termination.get("reason")
         if pod_reason == "DeadlineExceeded":
             return TIMED_OUT
-        if pod_reason == "Evicted":
-            return Cause(Reason.EVICTED, f"Evicted: {detail}")
+        if self.was_evicted:
+            advice = " Use less, or give each job more with --disk." if self.broke_a_limit else ""
+            return Cause(Reason.EVICTED, f"Evicted: {detail}{advice}")
+        if self.ending:
+            return Cause(*container_init.EXPLANATIONS[self.ending])
         if container_reason == "OOMKilled":
             return Cause(Reason.OUT_OF_MEMORY, causes.out_of_memory("OOMKilled"))
         if container_reason in ("StartError", "ContainerCannotRun"):
@@ -138,6 +192,9 @@ class Pod:
         reason = waiting.get("reason", "")
         detail = _as_sentence(waiting.get("message", ""))
         if "Image" in reason or reason == "RegistryUnavailable":
+            if _PULL_REFUSED.search(detail):
+                message = f"Cannot pull the image: {detail} {_PULL_ADVICE}"
+                return Cause(Reason.IMAGE_PULL, message, is_fatal=True)
             is_fatal = self._is_pull_fatal(reason, detail)
             return Cause(Reason.IMAGE_PULL, f"Cannot pull the image: {detail}", is_fatal=is_fatal)
         if reason.startswith(("CreateContainer", "RunContainer")):
@@ -149,7 +206,7 @@ class Pod:
         if reason in ("InvalidImageName", "ErrImageNeverPull") or _NO_SUCH_IMAGE.search(detail):
             return True
         first_attempt = times.seconds(self._status.get("startTime"))
-        return first_attempt is not None and time.time() - first_attempt > _IMAGE_PULL_TIMEOUT
+        return first_attempt is not None and time.time() - first_attempt > IMAGE_PULL_TIMEOUT
 
     def _condition(self, condition_type: str) -> Json:
         conditions = self._status.get("conditions") or ()

@@ -7,24 +7,37 @@ what it saw in the job's details, and the next one builds on that. The keys are:
 - `replicas`, for a distributed job: the name, pod, state, exit code and restarts of each replica.
 - `failed_replica`, for a distributed job that failed: the replica that its message names.
 - `pod`, for any other job: the name of its newest pod.
-- `unseen_pods`, for such a job: true if events show that it had a pod which we never saw.
+- `unseen_pods`, for such a job: true if the cluster shows that it had a pod which we never saw.
+- `ran`: true once any of its pods has, or may have, started.
 """
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from caliban.platform import container_init
 from caliban.platform.api import JobStatus, Observation, Reason
 from caliban.platform.kubernetes import Json
 from caliban.platform.kubernetes.kinds import Kind
 from caliban.platform.kubernetes.names import SINGLE_REPLICA
 from caliban.platform.kubernetes.pods import TIMED_OUT, Cause, Pod
 from caliban.platform.replicas import FAILED_REPLICA, ReplicaGroup
-from caliban.runtime import times
+from caliban.runtime import causes, times
+from caliban.text import phrases
 
 _POD_CREATED_EVENTS = ("SuccessfulCreate", "SuccessfulCreatePod")
 _KILLED_EXIT_CODE = 137
+# A job that its node evicts this often, for want of the same resource, is probably the cause.
+_MAX_PRESSURE_EVICTIONS = 3
+_FLAGS_BY_RESOURCE = {"memory": "--memory", "ephemeral-storage": "--disk"}
+# How the Job controller says why a rule of the pod failure policy failed the Job.
+_EXIT_CODE_IN_CONDITION = re.compile(r"failed with exit code ([0-9]+)")
+_INTERRUPTED_AND_COMPLETE = Cause(
+    Reason.EVICTED,
+    "Evicted or deleted while it ran. It exited with code 0, so Kubernetes did not restart it.",
+)
 
 
 @dataclass(frozen=True)
@@ -49,10 +62,23 @@ def pods_by_replica(
     return dict(by_replica)
 
 
+def has_ended(kind: Kind, job: Json) -> bool:
+    """Whether the cluster says that the job's object has succeeded or failed."""
+    return not _true_conditions(job).keys().isdisjoint(("Failed", kind.success_condition))
+
+
+def _true_conditions(job: Json) -> dict[str, Json]:
+    """By type. Only `type` and `status` are used: operators differ in their reasons and order."""
+    conditions = (job.get("status") or {}).get("conditions") or ()
+    return {item["type"]: item for item in conditions if item.get("status") == "True"}
+
+
 class Assessment:
     """Interprets what the cluster said about one job. It makes no calls itself.
 
     `events` are keyed by the uid of their object. `details` are those stored for the job so far.
+    Pass `kills`, the events about killed containers, if the job has no `container_init` to keep an
+    interrupted script from exiting with 0.
     """
 
     def __init__(
@@ -63,7 +89,9 @@ class Assessment:
         pods: Sequence[Json],
         events: Mapping[str, Sequence[Json]],
         details: Mapping[str, Any],
+        kills: Sequence[Json] = (),
     ) -> None:
+        self._kills = kills
         self._kind = kind
         self._group = group
         self._job = job
@@ -90,6 +118,8 @@ class Assessment:
                 started = times.seconds(self._job["status"].get("startTime"))
 
         details = {"pods": self._seen_uids, **self._replica_details()}
+        if started or self._total_restarts():
+            details["ran"] = True
         if state.status is JobStatus.FAILED and cause and cause.replica:
             details[FAILED_REPLICA] = cause.replica
         return Observation(
@@ -112,8 +142,13 @@ class Assessment:
             cause, exit_code = self._failure(failed)
             return _State(JobStatus.FAILED, cause, exit_code)
         if not failed and self._condition(self._kind.success_condition):
+            if self._was_lead_killed():
+                return _State(JobStatus.FAILED, _INTERRUPTED_AND_COMPLETE, exit_code=0)
             return _State(JobStatus.SUCCEEDED, exit_code=0)
 
+        futile = None if is_being_deleted else self._why_restarting_is_futile()
+        if futile:
+            return _State(JobStatus.FAILED, replace(futile, is_fatal=True))
         if self._has_restarted_too_often():
             cause, exit_code = self._failure(condition={})
             message = f"Restarted {self._total_restarts()} times, past --max_restarts."
@@ -133,13 +168,42 @@ class Assessment:
             return _State(JobStatus.RUNNING, waiting)
         return _State(JobStatus.SUBMITTED, waiting)
 
-    def _condition(self, *types: str) -> Json | None:
-        """The job's condition of the first of these types that is true.
+    def _was_lead_killed(self) -> bool:
+        """Whether the container of the lead's last pod was told to stop while it ran."""
+        pod_prefix = f"{self._job['metadata']['name']}-"
+        targets = [event["involvedObject"] for event in self._kills]
+        killed = {
+            target["uid"]
+            for target in targets
+            if target["name"].startswith(pod_prefix)
+            and target.get("fieldPath") == f"spec.containers{{{self._kind.container}}}"
+        }
+        if not self._group and not any(
+            pod.phase == "Succeeded" for pod in self.newest_pods.values()
+        ):
+            return len(killed) > self._total_restarts()  # We may never have seen its last pod.
+        lead = str(self._group.replicas()[0]) if self._group else SINGLE_REPLICA
+        return not killed.isdisjoint(self._seen_uids.get(lead, [])[-1:])
 
-        Only `type` and `status` are used: operators differ in their reasons and in the order.
-        """
-        conditions = (self._job.get("status") or {}).get("conditions") or ()
-        true = {item["type"]: item for item in conditions if item.get("status") == "True"}
+    def _why_restarting_is_futile(self) -> Cause | None:
+        """The cluster replaces a pod that its node has ended, even if the pod was to blame."""
+        if not self._group:
+            for pod in self._pods.get(SINGLE_REPLICA, ()):
+                if pod.broke_a_limit:
+                    return pod.failure_cause()
+        for replica, pods in self._pods.items():
+            shortages = Counter(pod.lacking_resource for pod in pods if pod.lacking_resource)
+            for resource, count in shortages.items():
+                if count >= _MAX_PRESSURE_EVICTIONS:
+                    message = f"Evicted {count} times by a node that was low on {resource}."
+                    if resource in _FLAGS_BY_RESOURCE:
+                        message += f" Ask for what it needs with {_FLAGS_BY_RESOURCE[resource]}."
+                    return self._with_replica(replica, Cause(Reason.EVICTED, message))
+        return None
+
+    def _condition(self, *types: str) -> Json | None:
+        """The job's condition of the first of these types that is true."""
+        true = _true_conditions(self._job)
         return next((true[name] for name in types if name in true), None)
 
     def _end_time(self) -> float | None:
@@ -155,13 +219,23 @@ class Assessment:
         cluster_message = condition.get("message") or ""
         if reason == "DeadlineExceeded" or "deadline" in cluster_message:
             return TIMED_OUT, None
+        restarts = self._total_restarts()
+        if reason == "BackoffLimitExceeded" and _counts_evictions(self._job):
+            interruptions = phrases.plural(restarts + 1, "time")
+            message = f"Interrupted {interruptions}, past --max_restarts."
+            last = self.newest_pods.get(SINGLE_REPLICA)
+            cause = last.failure_cause() if last else None
+            return Cause(Reason.EVICTED, f"{message} {cause.message}" if cause else message), None
         for replica, pod in sorted(self.newest_pods.items(), key=lambda item: _blame(item[1])):
             cause = pod.failure_cause()
             if cause:
                 return self._with_replica(replica, cause), pod.exit_code
+        gone_pods_exit = _EXIT_CODE_IN_CONDITION.search(cluster_message)
+        if gone_pods_exit:
+            return _explain_exit(int(gone_pods_exit[1]))
         if reason != "BackoffLimitExceeded":
             return Cause(Reason.PLATFORM_ERROR, cluster_message or "No reason was given."), None
-        if self._group and self._total_restarts():
+        if self._group and restarts:
             return Cause(Reason.CRASH_LOOP, "Its replicas restarted past --max_restarts."), None
         return Cause(Reason.PLATFORM_ERROR, "Its pod failed or was deleted, and is gone."), None
 
@@ -174,12 +248,26 @@ class Assessment:
         if pod_causes:
             return next((cause for cause in pod_causes if cause.is_fatal), pod_causes[0])
 
+        if self._job["spec"].get("runPolicy", {}).get("suspend"):
+            integration = f"kubeflow.org/{self._kind.name.lower()}"
+            message = (
+                "Suspended, until its queue admits it. Kueue never will unless its configuration "
+                f"lists {integration}, which is not the default. --kind job needs no such setting."
+            )
+            return Cause(Reason.PENDING, message)
         if self._condition("Suspended") or self._job["spec"].get("suspend"):
             return Cause(Reason.PENDING, "Suspended, until its queue admits it.")
-        is_between_pods = not self._group and self._seen_uids and not self.newest_pods
-        if is_between_pods or any(pod.was_disrupted for pod in self.newest_pods.values()):
+        if self._is_being_restarted():
             return Cause(Reason.EVICTED, "Evicted or preempted, and starting again.")
         return None if self.newest_pods else self._cause_of_no_pods()
+
+    def _is_being_restarted(self) -> bool:
+        if self._group:
+            return any(pod.was_disrupted for pod in self.newest_pods.values())
+        pod = self.newest_pods.get(SINGLE_REPLICA)
+        if pod:
+            return pod.was_interrupted
+        return bool(self._seen_uids or (self._job.get("status") or {}).get("failed"))
 
     def _cause_of_no_pods(self) -> Cause | None:
         for event in reversed(self._job_events):
@@ -223,6 +311,12 @@ class Assessment:
             for event in self._job_events
             if event["reason"] in _POD_CREATED_EVENTS
         )
+        if _counts_evictions(self._job):  # Such a Job counts them for good.
+            status = self._job.get("status") or {}
+            counted = sum(
+                status.get(key, 0) for key in ("active", "terminating", "succeeded", "failed")
+            )
+            pods_created = max(pods_created, counted)
         replica_count = len(self._group.replicas()) if self._group else 1
         return max(observed, pods_created - replica_count)
 
@@ -250,6 +344,20 @@ class Assessment:
                 entry["state"] = "Removed" if entry["pod"] else "Missing"
         entry["restarts"] = self._replica_restarts(name)
         return entry
+
+
+def _counts_evictions(job: Json) -> bool:
+    """Whether it is a Job whose `backoffLimit` is a limit on interruptions."""
+    rules = job["spec"].get("podFailurePolicy", {}).get("rules", ())
+    return any(rule["action"] == "Count" for rule in rules)
+
+
+def _explain_exit(exit_code: int) -> tuple[Cause, int | None]:
+    """The cause of a container's exit, and the script's own exit code if that is known."""
+    ending = container_init.ending_of(exit_code)
+    if ending:
+        return Cause(*container_init.EXPLANATIONS[ending]), None
+    return Cause(*causes.explain(causes.as_returncode(exit_code), b"")), exit_code
 
 
 def _blame(pod: Pod) -> tuple[bool, float, bool]:

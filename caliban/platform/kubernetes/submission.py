@@ -3,24 +3,16 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from caliban.errors import CalibanError, UsageError
+from caliban.errors import CalibanError
 from caliban.platform.api import Busy, JobStatus, Observation, Outcome, Reason, Refused, Rejected
-from caliban.platform.kubernetes import Json
+from caliban.platform.kubernetes import Json, names
 from caliban.platform.kubernetes.client import ApiError, Client, Throttled
 from caliban.platform.kubernetes.kinds import Kind
 
-
-def validate(client: Client, kind: Kind, manifest: Json) -> None:
-    """Send the manifest as a dry run. Raises CalibanError if the cluster would never accept it."""
-    try:
-        client.create(kind.resource, manifest, dry_run=True)
-    except ApiError as error:
-        outcome = _interpret(error, kind)
-        if isinstance(outcome, Busy):
-            return
-        if error.status in (400, 404, 422):
-            raise UsageError(str(outcome)) from error
-        raise CalibanError(str(outcome)) from error
+NO_SUCCESS_POLICY = (
+    "A Job that succeeds when only some of its replicas have needs Kubernetes 1.31 or later. Use "
+    "--success_policy all with no parameter servers or evaluators, or one of Kubeflow's kinds."
+)
 
 
 class BatchSubmitter:
@@ -30,6 +22,7 @@ class BatchSubmitter:
         self._client = client
         self._kind = kind
         self._outcome_of_the_rest: Busy | None = None
+        self.created: list[Json] = []  # The jobs' objects, as the cluster returned them.
 
     def submit(self, manifest: Json, auxiliaries: Sequence[Json]) -> Outcome:
         """Create a job's objects. This is safe to repeat, and to call from several threads."""
@@ -41,7 +34,7 @@ class BatchSubmitter:
                 self._create_if_absent(_resource(auxiliary), auxiliary)
             job = self._create_if_absent(self._kind.resource, manifest)
         except (ApiError, Throttled) as error:
-            outcome = _interpret(error, self._kind)
+            outcome = interpret(error, self._kind)
             if isinstance(outcome, Busy):
                 self._outcome_of_the_rest = outcome
             elif isinstance(outcome, Refused):
@@ -50,7 +43,8 @@ class BatchSubmitter:
                 for auxiliary in auxiliaries:
                     self._client.delete(_resource(auxiliary), auxiliary["metadata"]["name"])
             return outcome
-        self._set_owner(auxiliaries, manifest, job)
+        self.created.append(job)
+        self._set_owner(auxiliaries, job)
         return Observation(JobStatus.SUBMITTED)
 
     def _create_if_absent(self, resource: str, body: Json) -> Json:
@@ -66,15 +60,9 @@ class BatchSubmitter:
             raise Throttled("The cluster is busy.")
         return existing
 
-    def _set_owner(self, auxiliaries: Sequence[Json], manifest: Json, job: Json) -> None:
+    def _set_owner(self, auxiliaries: Sequence[Json], job: Json) -> None:
         """Have Kubernetes delete the auxiliary objects together with the job."""
-        owner = {
-            "apiVersion": manifest["apiVersion"],
-            "kind": manifest["kind"],
-            "name": job["metadata"].get("name"),
-            "uid": job["metadata"].get("uid"),
-        }
-        patch = {"metadata": {"ownerReferences": [owner]}}
+        patch = {"metadata": {"ownerReferences": [names.owner_reference(job)]}}
         for auxiliary in auxiliaries:
             with suppress(CalibanError):  # Caliban also deletes them by name when the job ends.
                 self._client.patch(_resource(auxiliary), auxiliary["metadata"]["name"], patch)
@@ -84,15 +72,20 @@ def _resource(auxiliary: Json) -> str:
     return f"v1/{auxiliary['kind'].lower()}s"
 
 
-def _interpret(error: ApiError | Throttled, kind: Kind) -> Busy | Rejected:
+def interpret(error: ApiError | Throttled, kind: Kind) -> Busy | Rejected:
     if isinstance(error, Throttled):
         return Busy(f"Waiting for the cluster: {error}")
     if error.is_unknown_kind:
         return Refused(f"The cluster has no {kind.name}. Install Kubeflow's, or use --kind job.")
-    if "exceeded quota" in error.server_message:
+    if error.is_over_quota:
         return Busy(f"Waiting for quota. {error}", Reason.OVER_QUOTA)
-    if "runtimePatches" in error.server_message and "unknown field" in error.server_message:
+    _, _, unknown_fields = error.server_message.partition("unknown field")
+    if "terminationGracePeriodSeconds" in unknown_fields:
+        return Rejected(f"{error} --grace needs Kubeflow Trainer 2.3 or later. Drop it.")
+    if "runtimePatches" in unknown_fields:
         return Rejected(f"{error} That needs Kubeflow Trainer 2.2 or later. Or use --kind job.")
+    if "successPolicy" in unknown_fields:
+        return Rejected(f"{error} {NO_SUCCESS_POLICY}")
     if error.status in (403, 404):
         return Refused(str(error))
     return Rejected(str(error))

@@ -17,9 +17,25 @@ from caliban.platform.remote_image import PLACEHOLDER
 
 OUTPUT_MOUNT_PATH = "/caliban/outputs"
 OUTPUT_VOLUME_NAME = "caliban-outputs"
-# Small enough to schedule anywhere. There is no limit, so a job can use what its node has spare.
-_DEFAULT_REQUESTS = {"cpu": "500m", "memory": "512Mi"}
+# Where pods keep a copy of their output, on the output volume, and the `subPath` that is bound to
+# the job's folder for that.
+LOG_MOUNT_PATH = "/caliban/logs"
+LOG_FOLDER_PLACEHOLDER = f"{PLACEHOLDER}-logs"
+POD_UID_VARIABLE = "CALIBAN_POD_UID"
+# Where pods find the code that `code_transfer` sends, and what is bound to its ConfigMaps.
+CODE_MOUNT_PATH = "/caliban/code"
+CODE_SOURCES_PLACEHOLDER = [{"configMap": {"name": PLACEHOLDER}}]
+# Seconds beyond `--grace` that a pod has, so that its first process can say how the script ended.
+GRACE_MARGIN = 2
+GPU_RESOURCE = "nvidia.com/gpu"
+TPU_RESOURCE = "google.com/tpu"
 _GKE = "cloud.google.com"
+GKE_ACCELERATOR = f"{_GKE}/gke-accelerator"
+# These ask the two usual autoscalers not to evict a pod in order to remove its node.
+_NO_SCALE_DOWN = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+}
 _DEFAULT_TPU_DRIVER = "1.14"
 # GKE's names for the TPUs that are part of a node.
 _TPU_SLICES = {
@@ -34,7 +50,11 @@ _NETWORK_TPUS = ("V2", "V3")
 
 
 def build(
-    config: KubernetesConfig, environ: Mapping[str, str], container_name: str, subfolder: str = ""
+    config: KubernetesConfig,
+    environ: Mapping[str, str],
+    container_name: str,
+    default_requests: Mapping[str, str],
+    subfolder: str = "",
 ) -> Json:
     """Merge our defaults, the user's `--pod_template` and the options, each overriding the last.
 
@@ -51,7 +71,11 @@ def build(
         {"spec": _volumes_spec(config, container_name, subfolder)},
         {"spec": _hardware_spec(config, container_name)},
     ]
-    template = _defaults(user_template, container_name)
+    if config.sends_code:
+        overrides.append({"spec": _code_spec(container_name)})
+    if not config.spot:  # The user's template comes after this, and so may say otherwise.
+        overrides.insert(0, {"metadata": {"annotations": _NO_SCALE_DOWN}})
+    template = _defaults(user_template, container_name, default_requests)
     for override in overrides:
         template = merge(template, override)
     tpus = config.resources.tpu_request()
@@ -98,12 +122,14 @@ def _list_item_identity(item: Any) -> str:
     return str(item)
 
 
-def _defaults(user_template: Json, container_name: str) -> Json:
+def _defaults(
+    user_template: Json, container_name: str, default_requests: Mapping[str, str]
+) -> Json:
     # Where the user has set a limit, we request nothing: our request might exceed that limit, and
     # Kubernetes uses the limit as the request anyway.
     user_containers = user_template.get("spec", {}).get("containers") or [{}]
     limits = (user_containers[0].get("resources") or {}).get("limits") or {}
-    requests = {name: amount for name, amount in _DEFAULT_REQUESTS.items() if name not in limits}
+    requests = {name: amount for name, amount in default_requests.items() if name not in limits}
     return {
         # The proxy of a service mesh would keep the pod alive after the job has finished.
         "metadata": {
@@ -162,9 +188,10 @@ def _basic_spec(config: KubernetesConfig, environ: Mapping[str, str], container_
     secrets_as_variables = [secret.name for secret in config.secrets if not secret.path]
     if secrets_as_variables:
         container["envFrom"] = [{"secretRef": {"name": name}} for name in secrets_as_variables]
+    grace_margin = GRACE_MARGIN if config.has_init else 0
     spec = {
         "restartPolicy": "Never",
-        "terminationGracePeriodSeconds": math.ceil(config.grace),
+        "terminationGracePeriodSeconds": math.ceil(config.grace) + grace_margin,
         "containers": [container],
     }
     if config.service_account:
@@ -184,6 +211,10 @@ def _env(config: KubernetesConfig, environ: Mapping[str, str]) -> list[Json]:
     for name in variables.from_shell:
         source = {"secretKeyRef": {"name": PLACEHOLDER, "key": name}}
         env.append({"name": name, "valueFrom": source})
+    if config.output_volume and config.has_init:
+        env.append(
+            {"name": POD_UID_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
+        )
     return env
 
 
@@ -202,6 +233,14 @@ def _volumes_spec(config: KubernetesConfig, container_name: str, subfolder: str)
         # Our own entry point links mounts from WORKDIR into the output folder. Another cannot.
         if config.image.image_tag:
             workdir = OUTPUT_MOUNT_PATH
+        else:
+            mounts.append(
+                {
+                    "name": OUTPUT_VOLUME_NAME,
+                    "mountPath": LOG_MOUNT_PATH,
+                    "subPath": LOG_FOLDER_PLACEHOLDER,
+                }
+            )
 
     for claim in config.volumes:
         name = volume_names.setdefault(claim.name, f"caliban-volume-{len(volume_names)}")
@@ -219,6 +258,19 @@ def _volumes_spec(config: KubernetesConfig, container_name: str, subfolder: str)
     return {"volumes": volumes, "containers": [{"name": container_name, "volumeMounts": mounts}]}
 
 
+def _code_spec(container_name: str) -> Json:
+    """The packed code, and a folder to unpack it in that any user may write to."""
+    volumes = [
+        {"name": "caliban-code", "projected": {"sources": CODE_SOURCES_PLACEHOLDER}},
+        {"name": "caliban-workdir", "emptyDir": {}},
+    ]
+    mounts = [
+        {"name": "caliban-code", "mountPath": CODE_MOUNT_PATH, "readOnly": True},
+        {"name": "caliban-workdir", "mountPath": WORKDIR},
+    ]
+    return {"volumes": volumes, "containers": [{"name": container_name, "volumeMounts": mounts}]}
+
+
 @dataclass
 class _NodeRequirements:
     """What a pod needs from its node."""
@@ -232,6 +284,9 @@ class _NodeRequirements:
 def _hardware_spec(config: KubernetesConfig, container_name: str) -> Json:
     needs = _NodeRequirements()
     _add_cpu_and_memory(needs, config)
+    if config.resources.disk:
+        disk = f"{math.ceil(config.resources.disk / 2**20)}Mi"
+        needs.requests["ephemeral-storage"] = needs.limits["ephemeral-storage"] = disk
     gpus = config.resources.gpu_request()
     if gpus:
         _add_gpus(needs, gpus)
@@ -275,11 +330,10 @@ def _add_cpu_and_memory(needs: _NodeRequirements, config: KubernetesConfig) -> N
 
 
 def _add_gpus(needs: _NodeRequirements, gpus: Accelerators) -> None:
-    needs.limits["nvidia.com/gpu"] = str(gpus.number)
-    needs.tolerated_taints.append("nvidia.com/gpu")
+    needs.limits[GPU_RESOURCE] = str(gpus.number)
+    needs.tolerated_taints.append(GPU_RESOURCE)
     if gpus.model:
-        gke_name = hardware.google_name(gpus.model).lower().replace("_", "-")
-        needs.node_selector[f"{_GKE}/gke-accelerator"] = gke_name
+        needs.node_selector[GKE_ACCELERATOR] = hardware.gke_name(gpus.model)
 
 
 def _add_tpus(needs: _NodeRequirements, tpus: Accelerators, preemptible: bool) -> None:
@@ -289,8 +343,8 @@ def _add_tpus(needs: _NodeRequirements, tpus: Accelerators, preemptible: bool) -
         prefix = "preemptible-" if preemptible and tpus.number == 8 else ""
         needs.limits[f"cloud-tpus.google.com/{prefix}{tpus.model.lower()}"] = str(tpus.number)
         return
-    needs.limits["google.com/tpu"] = str(tpus.number)
-    needs.tolerated_taints.append("google.com/tpu")
+    needs.limits[TPU_RESOURCE] = str(tpus.number)
+    needs.tolerated_taints.append(TPU_RESOURCE)
     gke_name = _TPU_SLICES.get(tpus.model, tpus.model.lower())
     needs.node_selector[f"{_GKE}/gke-tpu-accelerator"] = gke_name
     needs.node_selector[f"{_GKE}/gke-tpu-topology"] = hardware.tpu_topology(tpus)

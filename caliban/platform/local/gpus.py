@@ -44,17 +44,22 @@ class Pool(NamedTuple):
 
 
 def find_pool(environ: Mapping[str, str]) -> Pool:
-    """The GPUs in CUDA_VISIBLE_DEVICES if that is set, and otherwise all of them."""
+    """The GPUs in CUDA_VISIBLE_DEVICES if that is set, or else every GPU or MIG instance."""
     visible = environ.get(VISIBLE_DEVICES)
     if visible is not None and visible.strip() in _NO_DEVICES:
         return Pool({})
     try:
         gpus, problem = nvidia.gpus(environ), None
+        has_mig = any(gpu.is_partitioned for gpu in gpus)
+        instances = nvidia.mig_instances(environ) if has_mig else {}
     except CalibanError as error:
-        gpus, problem = [], str(error)
-    names = {gpu.number: gpu.name for gpu in gpus}
+        gpus, instances, problem = [], {}, str(error)
+    names = {}
+    for gpu in gpus:
+        usable = instances.get(gpu.uuid, []) if gpu.is_partitioned else [gpu.number]
+        names.update(dict.fromkeys(usable, gpu.name))
     if visible is None:
-        return Pool({gpu.number: gpu.number for gpu in gpus}, problem, names)
+        return Pool({device: device for device in names}, problem, names)
     devices = {}
     for device in map(str.strip, visible.split(",")):
         if device.startswith("-"):  # CUDA stops reading here.

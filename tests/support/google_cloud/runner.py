@@ -29,6 +29,7 @@ class _Replica(NamedTuple):
     task_type: str  # With `number`, its name in the description of the cluster.
     number: int
     container: dict  # In the form of Vertex AI's containerSpec.
+    has_gpus: bool
 
 
 class Run:
@@ -84,6 +85,10 @@ class Run:
         if not self._thread:
             self.finish("CANCELLED")
 
+    def preempt(self):
+        """As for a spot machine: the containers get SIGTERM, and their exit codes then count."""
+        subprocess.run(["docker", "kill", "--signal=TERM", *self._container_names], check=True)
+
     def close(self):
         if self._thread and not self.ended:
             self.cancel()
@@ -102,13 +107,25 @@ class Run:
             count = 1 if is_master else int(request.get(f"{prefix}Count", 0))
             for number in range(count):
                 task_type = "chief" if is_master else pool
-                yield _Replica(f"{pool}-replica-{number}", task_type, number, container)
+                yield _Replica(
+                    f"{pool}-replica-{number}",
+                    task_type,
+                    number,
+                    container,
+                    "acceleratorConfig" in config,
+                )
 
     def _vertex_replicas(self):
         for position, pool in enumerate(self.body["jobSpec"]["workerPoolSpecs"]):
             task_type = f"workerpool{position}"
             for number in range(int(pool.get("replicaCount", 0))):
-                yield _Replica(f"{task_type}-{number}", task_type, number, pool["containerSpec"])
+                yield _Replica(
+                    f"{task_type}-{number}",
+                    task_type,
+                    number,
+                    pool["containerSpec"],
+                    "acceleratorType" in pool["machineSpec"],
+                )
 
     def _run(self):
         replicas = list(self._caip_replicas() if self.is_caip else self._vertex_replicas())
@@ -166,6 +183,8 @@ class Run:
         self._container_names.append(name)
         docker_run = ["docker", "run", "--rm", "--network=host", f"--name={name}"]
         docker_run.append(f"-v={self._cloud.buckets}:/gcs")
+        if replica.has_gpus:  # Google mounts the driver, and sets no variable that leads to it.
+            docker_run.append(f"-v={self._cloud.gpu_driver}:/usr/local/nvidia:ro")
         docker_run += [f"-e={key}={value}" for key, value in variables.items()]
         if command:
             docker_run.append(f"--entrypoint={command[0]}")

@@ -3,10 +3,12 @@
 Each handler takes a request's path, query and body, and returns the reply.
 """
 
+import json
 import operator
 import os
 import re
 import threading
+from contextlib import suppress
 
 from caliban.runtime import times
 from tests.support.google_cloud.runner import Run, now
@@ -33,6 +35,10 @@ class Services:
         self.lock = threading.RLock()
         self.buckets = folder / "gcs"
         self.buckets.mkdir(parents=True)
+        self.gpu_driver = folder / "nvidia"
+        (self.gpu_driver / "bin").mkdir(parents=True)
+        (self.gpu_driver / "bin/nvidia-smi").write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"\n')
+        (self.gpu_driver / "bin/nvidia-smi").chmod(0o755)
         self.runs = []
         self.log_entries = []
         self.clusters = {}
@@ -43,6 +49,8 @@ class Services:
         self.expands_args = False  # Google does not document whether it expands $(NAME) in them.
         self.list_lag = 0  # Seconds before a new job appears in lists.
         self.page_size = 100
+        self.core_quota = 20  # For all live jobs on Vertex AI together, if a test sets `has_quota`.
+        self.has_quota = False
         self.cluster_token = None  # If set, this is the access token that every login gets.
         self.cluster_access = {}  # The endpoint and the certificate of each new GKE cluster.
 
@@ -84,7 +92,14 @@ class Services:
             if number % 2:
                 entry["textPayload"] = text
             else:
-                entry["jsonPayload"] = {"message": text}
+                entry["jsonPayload"] = {
+                    "message": text,
+                    "levelname": "INFO",
+                    "attrs": {"tag": task},
+                }
+            with suppress(ValueError, TypeError):  # A printed object becomes the payload itself.
+                entry["jsonPayload"] = {**json.loads(text), "attrs": {"tag": task}}
+                entry.pop("textPayload", None)
             self.log_entries.append(entry)
 
     def _create_job(self, path, query, body):
@@ -95,9 +110,19 @@ class Services:
             assert re.fullmatch(r"[A-Za-z]\w{0,127}", body["jobId"], re.ASCII)
             if any(run.id == body["jobId"] for run in self.runs):
                 raise Refusal(409, "A job with this id already exists.")
+        else:
+            self._check_vertex_job(body)
         run = Run(self, body, body.get("jobId") or str(7000 + len(self.runs)))
         self.runs.append(run)
         return run.as_json()
+
+    def _check_vertex_job(self, body):
+        if "baseOutputDirectory" in body["jobSpec"]:  # Every bucket here is multi-regional.
+            raise Refusal(400, "The Cloud Storage bucket is in location `us`. It must be regional.")
+        live = [run.body for run in self.runs if not run.ended]
+        if self.has_quota and sum(map(_cores, [body, *live])) > self.core_quota:
+            metric = "aiplatform.googleapis.com/custom_model_training_cpus"
+            raise Refusal(429, f"The following quota metrics exceed quota limits: {metric}")
 
     def _find_run(self, path):
         job_id = _last_part(path).removesuffix(":cancel")
@@ -120,7 +145,13 @@ class Services:
         is_caip = "customJobs" not in path
         runs = [run for run in self.runs if run.is_caip == is_caip and run.age >= self.list_lag]
         label = re.fullmatch(r"labels\.(\w+)=(.+)", query.get("filter", ""))
-        if label:
+        in_states = re.fullmatch(r"labels\.(\w+):\* AND \((.+)\)", query.get("filter", ""))
+        if in_states:
+            states = re.findall(r'state="JOB_STATE_(\w+)"', in_states[2])
+            runs = [
+                run for run in runs if in_states[1] in run.body["labels"] and run.state in states
+            ]
+        elif label:
             runs = [run for run in runs if run.body["labels"].get(label[1]) == label[2]]
         elif "filter" in query:
             prefix = re.fullmatch(r"jobId:(\w+)\*", query["filter"])[1]
@@ -207,6 +238,11 @@ class Services:
 
     def _get_cluster_operation(self, path, query, body):
         return {"name": _last_part(path), "status": "DONE"}
+
+
+def _cores(body):
+    """Those of a Vertex AI job's first machine, such as 4 for n1-standard-4."""
+    return int(body["jobSpec"]["workerPoolSpecs"][0]["machineSpec"]["machineType"].split("-")[-1])
 
 
 def _last_part(path):
