@@ -1,5 +1,6 @@
 """Finds the logins that `docker login` and `podman login` have saved. Neither need be installed."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -64,8 +65,9 @@ def _configs(environ: Mapping[str, str]) -> Iterator[Any]:
         paths.insert(0, Path(environ["REGISTRY_AUTH_FILE"]))
     if environ.get("XDG_RUNTIME_DIR"):
         paths.append(Path(environ["XDG_RUNTIME_DIR"], "containers/auth.json"))
+    paths.append(Path(f"/run/containers/{os.getuid()}/auth.json"))
     paths.append(Path.home() / ".config/containers/auth.json")
-    for path in filter(Path.is_file, paths):
+    for path in filter(os.path.isfile, paths):
         try:
             yield auth.load_config(str(path), credstore_env=dict(environ))
         except (DockerException, AttributeError, ValueError):

@@ -308,6 +308,8 @@ def _refusal(response: requests.Response, image: Reference, pushing: bool) -> Re
         return NoSuchImage(f"{image.host} has no repository {image.repository}. Create it.")
     if response.status_code == requests.codes.not_found:
         return NoSuchImage(f"There is no image {image}. Check its name and its tag.")
+    if response.status_code == requests.codes.bad_request and "HTTPS" in response.text:
+        return RegistryUnreachable(f"Cannot reach the registry {image.host} without TLS.")
     detail = f"HTTP {response.status_code}"
     with suppress(LookupError, TypeError, ValueError):
         detail = str(response.json()["errors"][0]["message"]).rstrip(".")

@@ -58,8 +58,10 @@ def log_name(container_id: str) -> str:
 
 
 # A shell starts a background command with SIGINT and SIGQUIT ignored. GNU's env can undo that.
+# With a session of its own, a script that signals its whole process group does not reach us.
 _START = """\
 if env --default-signal=INT true 2>/dev/null; then set -- env --default-signal=INT,QUIT "$@"; fi
+if command -v setsid >/dev/null; then set -- setsid "$@"; fi
 "$@" >&3 2>&4 3>&- 4>&- &
 script=$!
 exec 3>&- 4>&-"""

@@ -6,9 +6,11 @@ import shutil
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from caliban.platform.api import Context
 from caliban.platform.google.caip import CaipBackend
 from caliban.platform.google.vertex import VertexBackend
 from caliban.runtime import times
@@ -182,7 +184,7 @@ def test_the_boot_disk_is_never_smaller_than_google_allows(workspace):
         (pool,) = request_body(workspace, "--disk", disk)["jobSpec"]["workerPoolSpecs"]
         assert pool["diskSpec"]["bootDiskSizeGb"] == gigabytes
     request = request_body(workspace, "--platform=caip", "--nogpu", "--disk=1T")["trainingInput"]
-    assert request["masterConfig"]["diskConfig"] == {"bootDiskSizeGb": "1024"}
+    assert request["masterConfig"]["diskConfig"] == {"bootDiskSizeGb": 1024}
     assert request["masterType"] == "n1-highcpu-32"
 
 
@@ -198,7 +200,8 @@ def test_the_project_of_gclouds_login_is_the_default(workspace):
     )
     workspace.write(workspace.root / "bin/gcloud", "#!/bin/sh\necho from-gcloud", mode=0o755)
     path = {"PATH": f"{workspace.root}/bin:{os.environ['PATH']}"}
-    assert "from-gcloud" in workspace.call("cloud", "--dry_run", "job.py", env=path).stderr
+    with mock.patch.dict(os.environ, path):
+        assert VertexBackend(Context({}, os.environ)).settle()["project_id"] == "from-gcloud"
 
 
 def test_caip_asks_for_a_tpu_as_googles_caliban_did(workspace):

@@ -205,7 +205,10 @@ def test_status_names_each_cause(workspace, cluster):
         ("FAILED", "timeout"),
     ]
     until(lambda: reasons(workspace) == expected, 100)
-    assert len(cluster.names("jobs")) == 5  # Those that Kubernetes would go on trying are gone.
+    # The one that could never start is gone, and the one that filled its disk is not tried again.
+    jobs = {job["metadata"]["name"].rpartition("-")[2]: job for job in cluster.get("jobs")}
+    assert jobs.keys() - {"6"} == {"2", "3", "4", "5", "7"}
+    assert "6" not in jobs or jobs["6"]["status"]["conditions"]
     assert "--disk" in workspace.json("show", 6)["message"]
     assert workspace.call("logs", 7).stdout == "started\nsaved\n"
     cluster.create(

@@ -48,7 +48,8 @@ def workspace(workspace, cluster):
 
 
 def config_maps(cluster):
-    return [name for name in cluster.names("configmaps") if name.startswith("caliban")]
+    """A row for each of ours. Unlike JSON, a table comes without their contents."""
+    return cluster.kubectl("get", "configmaps", "--no-headers", "-l", "caliban/launch").splitlines()
 
 
 def test_a_sweep_loses_its_pods_half_way_and_has_whole_curves_and_true_results(workspace, cluster):

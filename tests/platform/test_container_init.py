@@ -47,6 +47,11 @@ def test_a_script_that_was_told_to_stop_never_looks_successful(behaviour):
         assert init.wait() == Ending.INTERRUPTED
 
 
+def test_a_script_that_ends_its_own_process_group_was_not_interrupted():
+    with container("sh", "-c", "trap '' TERM; kill 0") as init:
+        assert init.wait() == 0 or sys.platform != "linux"
+
+
 def test_the_warning_comes_before_the_time_limit():
     warning = TimeoutWarning("USR2", after=600)
     with container(sys.executable, "-c", SCRIPT, "obedient", timeout=700, warning=warning) as init:

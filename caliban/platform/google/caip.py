@@ -84,7 +84,7 @@ class CaipBackend(TrainingBackend):
             }
             replica_config = {**replica_config, "acceleratorConfig": accelerator}
         if self._disk_gigabytes:
-            disk = {"bootDiskSizeGb": str(self._disk_gigabytes)}
+            disk = {"bootDiskSizeGb": self._disk_gigabytes}
             replica_config = {**replica_config, "diskConfig": disk}
         prefix = _FIELD_PREFIXES[role]
         fields = {f"{prefix}Type": machine.type, f"{prefix}Config": replica_config}

@@ -181,7 +181,7 @@ class KubernetesBackend(ReplicatedBackend):
         first_uid = logs.first_pod_uid(job.details, replica)
         client, pods = self._client_for(job), self._pods(job, replica)
         saved = None
-        if self.config.output_volume and replica == self._lead and job.details.get("ran"):
+        if self.config.saves_logs and replica == self._lead and job.details.get("ran"):
             staging = JobPaths(job.folder).recovered_log
             saved = SavedLogs.find(
                 client, self._kind, self.replica_group, self._manifest(job), pods, staging

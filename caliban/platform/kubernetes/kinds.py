@@ -60,9 +60,9 @@ class Kind(ABC):
     def lead_template(self, spec: Json) -> Json:
         """Take the lead's pod template back out of a result of `spec`."""
 
-    @abstractmethod
     def lead_host(self, name: str, group: ReplicaGroup) -> str:
         """The host name of the lead's pods, in the object that has this name."""
+        return f"{name}-0"
 
     def replica(self, pod: Json, group: ReplicaGroup) -> Replica | None:
         """The replica that a pod belongs to, if any. By default, its completion index says."""
@@ -135,9 +135,6 @@ class Job(Kind):
 
     def lead_template(self, spec: Json) -> Json:
         return dict(spec["template"])
-
-    def lead_host(self, name: str, group: ReplicaGroup) -> str:
-        return f"{name}-0"
 
     def _lone_spec(self, template: Json, config: KubernetesConfig) -> Json:
         """The spec of a Job with one pod, which is replaced if it is interrupted in any way.

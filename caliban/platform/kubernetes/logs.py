@@ -65,7 +65,8 @@ def read(
     saved: SavedLogs | None = None,
 ) -> tuple[bytes, str | None]:
     """The next piece of the log, and the new cursor. `pods` are one replica's, oldest first."""
-    position = _Position(**json.loads(cursor)) if cursor else _Position(pod=first_uid)
+    position = _Position(**json.loads(cursor)) if cursor else _Position(pod=None)
+    position.pod = position.pod or first_uid
     reader = _Reader(client, position, saved)
     data = reader.next_piece(pods)
     return data, reader.position.to_cursor()
@@ -104,7 +105,7 @@ class _Reader:
         notice = b""
         if position.pod not in (None, pod.uid):
             notice = _restart_notice(pod, may_lack_lines=position.recovered_until != pod.uid)
-            position = self.position = _Position(pod.uid, done=[*position.done, str(position.pod)])
+            position = self.position = _Position(pod.uid, done=sorted({*position.done, str(position.pod)}))
         elif position.restarts is not None and position.restarts < pod.restarts:
             # The container restarted within the same pod. Finish its previous run first.
             data = _read_new_lines(self._client, pod, position, previous=True)

@@ -63,7 +63,7 @@ def _command(
 
 def _init(group: ReplicaGroup | None, config: KubernetesConfig) -> list[str]:
     log_copy = None
-    if config.output_volume:
+    if config.saves_logs:
         # A replica keeps its host name when its pod is replaced.
         replica = "$HOSTNAME" if group else names.SINGLE_REPLICA
         log_copy = container_init.LogCopy(

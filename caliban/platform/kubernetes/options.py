@@ -211,6 +211,11 @@ class KubernetesConfig(Config):
         return not self.image.image_tag
 
     @property
+    def saves_logs(self) -> bool:
+        """Whether pods copy their logs to the output volume. A TrainJob can mount it only once."""
+        return bool(self.output_volume) and self.has_init and self.kind != "trainjob"
+
+    @property
     def is_on_stock_image(self) -> bool:
         return bool(self.image.container_image)
 

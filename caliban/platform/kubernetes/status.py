@@ -142,9 +142,10 @@ class Assessment:
             cause, exit_code = self._failure(failed)
             return _State(JobStatus.FAILED, cause, exit_code)
         if not failed and self._condition(self._kind.success_condition):
-            if self._was_lead_killed():
+            if not self._was_lead_killed():
+                return _State(JobStatus.SUCCEEDED, exit_code=0)
+            if not is_being_deleted:
                 return _State(JobStatus.FAILED, _INTERRUPTED_AND_COMPLETE, exit_code=0)
-            return _State(JobStatus.SUCCEEDED, exit_code=0)
 
         futile = None if is_being_deleted else self._why_restarting_is_futile()
         if futile:

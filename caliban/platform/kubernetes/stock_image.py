@@ -32,7 +32,7 @@ from caliban.snapshot.store import Snapshot
 _JOBS = "batch/v1/jobs"
 _CONTAINER = "probe"
 _TIMEOUT = 15 * 60  # Seconds. The cluster may have to add a node, and pull a large image to it.
-_PATIENCE = 10  # Seconds to wait for a node, if the jobs can be submitted without the probe.
+_PATIENCE = 5  # Seconds to wait for a node, if the jobs can be submitted without the probe.
 _BASIC_PROGRAMS = ("tar", "find", "sleep")
 # Prints the programs that it finds on its first line, and what Python has on its last.
 _SCRIPT = f"""\

@@ -211,7 +211,7 @@ def _env(config: KubernetesConfig, environ: Mapping[str, str]) -> list[Json]:
     for name in variables.from_shell:
         source = {"secretKeyRef": {"name": PLACEHOLDER, "key": name}}
         env.append({"name": name, "valueFrom": source})
-    if config.output_volume and config.has_init:
+    if config.saves_logs:
         env.append(
             {"name": POD_UID_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
         )
@@ -233,7 +233,7 @@ def _volumes_spec(config: KubernetesConfig, container_name: str, subfolder: str)
         # Our own entry point links mounts from WORKDIR into the output folder. Another cannot.
         if config.image.image_tag:
             workdir = OUTPUT_MOUNT_PATH
-        else:
+        if config.saves_logs:
             mounts.append(
                 {
                     "name": OUTPUT_VOLUME_NAME,

@@ -233,7 +233,8 @@ def _user_arguments(engine: str, is_rootless: bool) -> list[str]:
     if is_rootless:  # The container's root is the user.
         words.append("--user=0:0")
         if engine == "podman":
-            words.append("--group-add=keep-groups")
+            # This is what --group-add=keep-groups stands for, and a remote client refuses that.
+            words.append("--annotation=run.oci.keep_original_groups=1")
     else:
         words.append(f"--user={os.getuid()}:{os.getgid()}")
         words += [f"--group-add={group}" for group in os.getgroups()]

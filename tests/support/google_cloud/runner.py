@@ -179,6 +179,8 @@ class Run:
             command = [_expand(word, {"HOME": "/root"}) for word in command]
             args = [_expand(word, {"HOME": "/root"}) for word in args]
 
+        # Otherwise `docker run` would report its pull in the job's log.
+        subprocess.run(["docker", "pull", container["imageUri"]], capture_output=True, check=True)
         name = f"google-{os.urandom(4).hex()}"
         self._container_names.append(name)
         docker_run = ["docker", "run", "--rm", "--network=host", f"--name={name}"]
