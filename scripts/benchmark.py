@@ -8,7 +8,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import formats, launching, reading, scale, searching, trackers
+from benchmarks import formats, hosts, launching, reading, scale, searching, trackers
 from benchmarks.bench import Bench
 
 # A benchmark is a function that takes a `Bench`. Its docstring is printed as its title.
@@ -26,6 +26,8 @@ BENCHMARKS = {
         launching.containers,
         launching.cluster,
         launching.edit_to_output,
+        hosts.host_launch,
+        hosts.host_status,
         reading.results,
         reading.curves,
         formats.formats,

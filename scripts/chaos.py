@@ -19,7 +19,7 @@ from chaos_harness.injector import Injector
 
 # The mean seconds between attempts to kill something. Slower platforms get more time, so that some
 # of their jobs still run to the end.
-KILL_INTERVALS = {"local": 0.25, "docker": 0.6, "kubernetes": 0.8, "slurm": 0.7}
+KILL_INTERVALS = {"local": 0.25, "docker": 0.6, "kubernetes": 0.8, "slurm": 0.7, "ssh": 0.7}
 
 
 def main() -> int:
@@ -55,6 +55,8 @@ def parse_flags() -> argparse.Namespace:
     flags = parser.parse_args()
     if flags.small_disk and flags.where != "local":
         parser.error("the test bed cannot see a disk that is mounted now, so use --where local")
+    if flags.postgres and flags.where == "ssh":
+        parser.error("--where ssh finds its launches in an SQLite history, so drop --postgres")
     return flags
 
 
@@ -65,6 +67,8 @@ def set_up(environment: Environment, flags: argparse.Namespace) -> None:
         environment.use_kubernetes()
     elif flags.where == "slurm":
         environment.use_slurm()
+    elif flags.where == "ssh":
+        environment.use_hosts()
     if flags.postgres:
         environment.use_postgres()
     if flags.small_disk:
@@ -75,7 +79,7 @@ def find_faults(injector: Injector, environment: Environment) -> list[str]:
     final_jobs = injector.drain()
     faults = list(injector.checker.faults(environment.job_log, final_jobs))
     faults += [f"{leftover} is left" for leftover in environment.leftovers()]
-    for path in environment.home.glob("jobs/*/supervisor.log"):
+    for path in environment.supervisor_logs():
         log = path.read_text()
         if "Traceback" in log:
             faults.append(f"a supervisor or its shim crashed:\n{log}")

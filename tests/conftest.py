@@ -135,6 +135,15 @@ def cluster():
 
 
 @pytest.fixture
+def lab(new_workspace, monkeypatch):
+    """The test bed's ssh hosts, for a laptop whose history is its own."""
+    from tests.support.hosts import reach_hosts
+
+    with reach_hosts(new_workspace, monkeypatch) as hosts:
+        yield hosts
+
+
+@pytest.fixture
 def postgres():
     """The URL of an empty database on the test bed's server."""
     server, name = testbed.need("TESTBED_POSTGRES_URL"), f"test_{os.urandom(4).hex()}"

@@ -1,4 +1,4 @@
-"""Reads jobs' logs, outputs and frozen code for the laptop."""
+"""Reads jobs' logs, outputs and frozen code for the laptop, and prunes their outputs."""
 
 import os
 import stat
@@ -10,6 +10,7 @@ from caliban.agent.session import Session
 from caliban.errors import CalibanError
 from caliban.hosts import code_transfer, protocol
 from caliban.hosts.protocol import FileRange, OutputFile
+from caliban.platform.output_storage import storage_of
 from caliban.runtime.paths import JobPaths
 from caliban.store.records import JobRecord
 from caliban.sync import logs
@@ -45,6 +46,13 @@ def list_outputs(session: Session, request: protocol.ListOutputs) -> protocol.Li
 def read_outputs(session: Session, request: protocol.ReadOutputs) -> protocol.FilePieces:
     folder = _outputs_folder(*session.job(request.number))
     return protocol.FilePieces([_read_range(folder, wanted) for wanted in request.ranges])
+
+
+def remove_outputs(session: Session, request: protocol.RemoveOutputs) -> protocol.Done:
+    launch, job = session.job(request.number)
+    storage_of(launch.backend).remove(launch.ref(job), request.paths)
+    files.remove_tree(launch.job_paths(job.number).partial_download)
+    return protocol.Done()
 
 
 def get_code(session: Session, request: protocol.GetCode) -> protocol.Code:

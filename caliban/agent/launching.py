@@ -82,7 +82,7 @@ class Receiver:
             last_id = reserved_ids.last_id(connection)
         return protocol.Readiness(
             parallel=launch.parallel,
-            location=launch.backend.describe() or f"on {launch.config.platform}",
+            location=launch.location,
             environment=dict(launch.code.environment or {}),
             fingerprints=launch.fingerprints,
             last_id=last_id,
@@ -116,6 +116,21 @@ class Receiver:
             environ = planning.jobs_environ(launch.config, request.secrets, project, session.notify)
             launch.lease.save_environment(environ)
         return protocol.Resumed(queue_control.resume(session.history, launch, session.notify))
+
+    def steer(self, request: protocol.SteerQueues) -> protocol.Done:
+        launches = self._session.launches
+        records = self._session.records(request.tokens).values()
+        named = Selection(launches=[record.id for record in records])
+        queues = queue_control.with_their_queues(launches, named)
+        if request.pause:
+            queue_control.pause(launches, queues)
+        else:
+            login.adopt()  # What `auto` comes to may depend on the variables of a login.
+            limit = request.parallel
+            queue_control.reopen(
+                launches, queues, int(limit) if limit and limit.isdigit() else limit
+            )
+        return protocol.Done()
 
     def release(self, request: protocol.Release) -> protocol.Released:
         """Writers take turns, so the supervisor cannot claim a job while it is being given up."""
@@ -233,6 +248,7 @@ def _find_or_insert_launch(
             container_spec=local.code.to_mapping(),
             image=local.code.image,
             planned=request.planned,
+            joins=next(iter(queries.launch_ids(connection, request.joins or "")), None),
         )
         ids = [recording.insert_launch(connection, launch)]
         reserved_ids.assign(connection, ids[0], request.ids, request.planned)

@@ -37,6 +37,16 @@ class LocalLaunch:
     parallel: int | None
     fingerprints: dict[str, str]
 
+    @property
+    def location(self) -> str:
+        """Where the jobs will run, in words. Which Python they get is the first thing to know."""
+        python = (self.code.environment or {}).get("executable")
+        with_python = f"with {phrases.path(Path(python))}" if python else ""
+        if with_python and self.backend.on_this_host:
+            return with_python
+        where = self.backend.describe() or f"on {self.config.platform}"
+        return f"{where}, {with_python}" if with_python else where
+
 
 def work_dir(typed: str | None, laptop_home: str) -> str | None:
     """The folder need not exist yet, so it is its parent that decides what the user meant."""
@@ -105,7 +115,9 @@ def prepare(
             built = environments.find_or_build(snapshot, folder.environments, environ, notify)
             values["python"] = built and str(built)
         flags = [name for name in offer.flags if name in values]
-        backend, config = plan.open_backend(values, flags, project_here, notify, environ)
+        backend, settled = plan.open_backend(values, flags, project_here, notify, environ)
+        # The rest was worked out by the laptop, such as the space that a search draws from.
+        config = replace(config, other={**config.other, **settled.other})
         backend.render(Task(program, []))  # This refuses what the backend cannot run.
         environment = backend.prepare(snapshot, program, offered.environment)
 

@@ -9,7 +9,7 @@ from caliban.hosts import protocol
 from caliban.hosts.protocol import LaunchQuery, LaunchReport
 from caliban.metrics.settings import ReadingSettings
 from caliban.snapshot.code_spec import CodeSpec
-from caliban.store import engines, mirrored_jobs, mirrored_metrics, queries, transitions
+from caliban.store import engines, mirrored_jobs, mirrored_metrics, queries, queues, transitions
 from caliban.store.history import Connection, History
 from caliban.store.mirrored_jobs import JobDefinition
 from caliban.store.mirrored_metrics import KnownReading, ReadingUpdate
@@ -48,7 +48,7 @@ def look(session: Session, request: protocol.Look) -> protocol.Sight:
     # In one transaction, so that a failure is never seen without its retry.
     with history.write() as connection:
         reports = {
-            query.token: _report(connection, query, records.get(query.token), query.token in paused)
+            query.token: _report(connection, query, query.token in paused)
             for query in request.launches
         }
     problems = dict(sync.unreachable)
@@ -107,10 +107,7 @@ def _record_stops(history: History, launch_queries: Sequence[LaunchQuery]) -> bo
     return True
 
 
-def _report(
-    connection: Connection, query: LaunchQuery, record: LaunchRecord | None, is_paused: bool
-) -> LaunchReport:
-    # The launch may have arrived just now, so it is looked for again within the transaction.
+def _report(connection: Connection, query: LaunchQuery, is_paused: bool) -> LaunchReport:
     own_jobs = Selection(launches=queries.launch_ids(connection, query.token))
     record = next(iter(queries.launch_records(connection, own_jobs.launches)), None)
     present = set(queries.job_ids(connection, own_jobs))
@@ -135,6 +132,7 @@ def _report(
         halted=searches[0].halted if searches else None,
         parallel=record.parallel if record else None,
         is_paused=is_paused,
+        is_held=record is not None and queues.is_held(connection, record.id),
     )
 
 

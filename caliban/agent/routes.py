@@ -18,6 +18,8 @@ def of(session: Session) -> dict[type[protocol.Request[Any]], Callable[[Any], ob
         protocol.Prepare: receiver.prepare,
         protocol.HandOver: receiver.take,
         protocol.Resume: receiver.resume,
+        protocol.SteerQueues: receiver.steer,
+        protocol.RemoveOutputs: partial(job_files.remove_outputs, session),
         protocol.Release: receiver.release,
         protocol.Look: partial(reports.look, session),
         protocol.ReadMetrics: partial(reports.read_metrics, session),

@@ -108,6 +108,10 @@ def _check_platform(name: str, project: Path) -> str:
         values = launch_options.gather(project, flags={})
     except CalibanError:  # Broken settings are reported by their own check.
         values = {option.name: option.fallback for option in backend_class.options}
-    if LaunchConfig.parse(values).platform.lower() != name:
+    config = LaunchConfig.parse(values)
+    if config.platform.lower() == name and config.hosts:
+        hosts = ",".join(config.hosts)
+        return f"the settings run it elsewhere; to check that: caliban doctor --host {hosts}"
+    if config.platform.lower() != name:
         return "installed; it is checked when the setting `platform` names it"
     return backend_class(Context(values, os.environ, project=project)).examine()

@@ -12,7 +12,7 @@ from caliban.client.session import Session
 from caliban.client.values import Log, Selection
 from caliban.config import home
 from caliban.errors import CalibanError, UsageError
-from caliban.platform.output_storage import list_folder, storage_of
+from caliban.platform.output_storage import StoredFile, list_folder, storage_of
 from caliban.store.records import JobRecord
 from caliban.sync import output_globs
 from caliban.sync.launches import Launch
@@ -80,6 +80,8 @@ class JobFiles:
             raise CalibanError(f"Job {job_id} has not started, so it has no outputs.")
         launch = self._session.launches.of(record)
         launch.require_folder(record)
+        if dry_run and launch.hosted:  # A host can list them without sending them.
+            return sorted(_paths(storage_of(launch.backend).list(launch.ref(record)), globs))
         # The files are staged on the target's own filesystem, so that they can be renamed into it.
         staging_parent = None if dry_run else existing_folder
         with tempfile.TemporaryDirectory(prefix=".caliban-fetch-", dir=staging_parent) as folder:
@@ -87,6 +89,7 @@ class JobFiles:
             names = _download(launch, record, globs, staging)
             if dry_run:
                 return names
+            _refuse_links_that_lead_out(target, names)
             clashes = [name for name in names if _would_replace(staging / name, target / name)]
             if clashes:
                 confirm_replace(clashes)
@@ -121,14 +124,27 @@ class JobFiles:
 
 def _download(launch: Launch, job: JobRecord, globs: Sequence[str], folder: Path) -> list[str]:
     """Copy at least the outputs that match into the folder, and return their paths."""
-    if globs and job.status.is_terminal() and launch.keeps_outputs:
+    if globs and (job.status.is_terminal() or launch.hosted) and launch.keeps_outputs:
         storage = storage_of(launch.backend)
-        paths = [file.path for file in output_globs.matching(storage.list(launch.ref(job)), globs)]
+        paths = _paths(storage.list(launch.ref(job)), globs)
         storage.download(launch.ref(job), paths, folder)
         return sorted(paths)
     launch.backend.fetch_outputs(launch.ref(job), folder)
-    stored = list_folder(folder)
-    return sorted(file.path for file in (output_globs.matching(stored, globs) if globs else stored))
+    return sorted(_paths(list_folder(folder), globs))
+
+
+def _paths(stored: Sequence[StoredFile], globs: Sequence[str]) -> list[str]:
+    return [file.path for file in (output_globs.matching(stored, globs) if globs else stored)]
+
+
+def _refuse_links_that_lead_out(target: Path, names: Sequence[str]) -> None:
+    """An earlier fetch may have left a link where this one has a folder."""
+    for folder in {(target / name).parent for name in names}:
+        if not folder.resolve().is_relative_to(target.resolve()):
+            raise CalibanError(
+                f"{folder} is behind a link that leads out of {target}, so nothing was copied. "
+                "Remove the link, or fetch into another folder."
+            )
 
 
 def _would_replace(new: Path, old: Path) -> bool:

@@ -48,6 +48,26 @@ class LaunchInfo:
     def runs_on_this_host(self) -> bool:
         return self.launch.backend.on_this_host
 
+    @property
+    def is_hosted(self) -> bool:
+        """Whether it was launched with `--host`."""
+        return self.launch.hosted is not None
+
+    @property
+    def work_left_here(self) -> list[str]:
+        """What this machine's supervisor must still do for jobs that run on a cluster."""
+        if self.launch.hosted or self.runs_on_this_host:
+            return []
+        config = self.launch.config
+        duties = {
+            "the queue of --parallel": self.parallel and config.search.space is None,
+            "--retries": config.retries,
+            "--search": config.search.space,
+            "--early_stop": config.search.early_stop,
+            "the copies of --from": config.lineage.has_parents,
+        }
+        return [duty for duty, is_needed in duties.items() if is_needed]
+
 
 @dataclass(frozen=True)
 class StartResult:
@@ -105,19 +125,19 @@ class Launcher:
         `check_interrupt` is called as jobs are written. If it raises, nothing is recorded.
         `previous` is the launch of the plan before this one, if one request made several.
         """
-        if prepared.plan.config.hosts:
-            return self._start_on_hosts(prepared, check_interrupt)
         earlier = previous.launch if previous else None
+        if prepared.plan.config.hosts:
+            return self._start_on_hosts(prepared, check_interrupt, earlier)
         launch = start.start(self._history, prepared, check_interrupt, earlier)
         return self._result(prepared, [launch] if launch else [])
 
     def _start_on_hosts(
-        self, prepared: PreparedPlan, check_interrupt: Callable[[], None]
+        self, prepared: PreparedPlan, check_interrupt: Callable[[], None], previous: Launch | None
     ) -> StartResult:
         from caliban.launch import hosted
 
         assert isinstance(prepared, hosted.HostedPlan)
-        shares = hosted.start_on_hosts(self._history, prepared, check_interrupt)
+        shares = hosted.start_on_hosts(self._history, prepared, check_interrupt, previous)
         result = self._result(prepared, [share.launch for share in shares])
         errors = [str(share.error) for share in shares if share.error]
         if errors:
@@ -192,9 +212,12 @@ class Launcher:
         """Start no more jobs from these queues. Jobs in flight go on."""
         queue_control.pause(self._launches, queues)
 
-    def reopen(self, queues: Selection, parallel: int | str | None = None) -> None:
-        """Undo `pause`, and perhaps change `--parallel`. Then `resume` each of `resumable`."""
-        queue_control.reopen(self._launches, queues, parallel)
+    def reopen(self, queues: Selection, parallel: int | str | None = None) -> list[str]:
+        """Undo `pause`, and perhaps change `--parallel`. Then `resume` each of `resumable`.
+
+        Returns a message for each host that could not be told.
+        """
+        return queue_control.reopen(self._launches, queues, parallel)
 
     def resumable(self, jobs: Selection) -> list[LaunchInfo]:
         """The launches of these jobs that need a supervisor, whether or not they have one."""

@@ -1,7 +1,7 @@
 """Stands for a host's own backend on the laptop."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from caliban.hosts.options import PLATFORMS
 from caliban.platform import registry
 from caliban.platform.api import PROTOCOL, Backend, Context, JobRef, Observation, Outcome, Task
 from caliban.platform.job_options import JobConfig
+from caliban.platform.output_storage import HasRemoteStorage, OutputStorage, storage_of
 from caliban.states import Platform
 from caliban.text import phrases
 
@@ -27,7 +28,7 @@ _NOT_ON_HOSTS = {
 }
 
 
-class HostBackend(Backend):
+class HostBackend(Backend, HasRemoteStorage):
     """It plans without connecting, and reads logs and outputs from the host.
 
     All that depends on the machine, such as the jobs' Python and GPUs, is settled by the host. The
@@ -78,6 +79,22 @@ class HostBackend(Backend):
     def outputs_flag(self) -> str:  # type: ignore[override]
         return self._backend_there.outputs_flag
 
+    def output_storage(self) -> OutputStorage:
+        from caliban.hosts.storage import HostStorage
+
+        return HostStorage(self)
+
+    def runs_entry_point(self) -> bool:
+        there = self._backend_there
+        return isinstance(there, HasRemoteStorage) and there.runs_entry_point()
+
+    @property
+    def storage_location(self) -> Hashable:
+        """It is equal for two launches if one's jobs can go on in the other's outputs."""
+        hosts = (self._hosted.destination,) if self._hosted else self._config.hosts
+        is_imported = self._hosted is not None and self._hosted.sweep is None
+        return hosts, is_imported, storage_of(self._backend_there).location
+
     def render(self, task: Task) -> dict[str, Any]:
         return portable_spec([*task.program.command, *task.args], self._job_config)
 
@@ -98,7 +115,7 @@ class HostBackend(Backend):
 
         offset = int(cursor or 0)
         with self.connection() as connection:
-            piece = connection.call(protocol.ReadLog(_number(job), replica, offset))
+            piece = connection.call(protocol.ReadLog(job_number(job), replica, offset))
         data = zlib.decompress(piece.compressed)
         return data, str(offset + len(data))
 
@@ -106,7 +123,7 @@ class HostBackend(Backend):
         from caliban.hosts import outputs
 
         with self.connection() as connection:
-            outputs.download(connection, _number(job), job.folder, folder)
+            outputs.download(connection, job_number(job), job.folder, folder)
 
     def clean_up(self, jobs: Sequence[JobRef]) -> None:
         """Delete the jobs from the host, with their files."""
@@ -115,7 +132,7 @@ class HostBackend(Backend):
         assert self._hosted
         if not self._hosted.is_forgotten:
             with self.connection() as connection:
-                connection.call(protocol.Delete(list(map(_number, jobs))))
+                connection.call(protocol.Delete([job_number(job) for job in jobs]))
 
     @contextmanager
     def connection(self) -> "Iterator[Connection]":
@@ -146,5 +163,6 @@ def portable_spec(command: list[str], config: JobConfig) -> dict[str, Any]:
     return {"command": command, "env": config.stored_env, "env_from_shell": config.names_from_shell}
 
 
-def _number(job: JobRef) -> int:
+def job_number(job: JobRef) -> int:
+    """What the host calls the job. It is not the job's id here if the job was imported."""
     return int(job.folder.name)

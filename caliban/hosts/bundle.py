@@ -27,17 +27,22 @@ from caliban.hosts.release import Feature, own_files
 
 # The libraries of each feature. Caliban's own metadata says which versions will do.
 _LIBRARIES = {
-    Feature.CORE: ("alembic", "google-crc32c", "pathspec", "psutil", "pyyaml", "tomli"),
-    Feature.SEARCH: ("optuna",),
-    Feature.KUBERNETES: ("kubernetes",),
-    Feature.PIP: ("pip",),
+    Feature.CORE: (
+        "alembic docker google-crc32c pathspec psutil pyyaml requests ruamel.yaml "
+        "tomli tomlkit wcwidth"
+    ),
+    Feature.NOTIFY: "apprise",
+    Feature.SEARCH: "optuna",
+    Feature.KUBERNETES: "kubernetes",
+    Feature.PIP: "pip",
 }
 # The compiled parts of these only make them faster, so a copy without those parts works anywhere.
 _WORK_WITHOUT_COMPILED_PARTS = set(
     "aiohttp charset-normalizer frozenlist google-crc32c markupsafe multidict propcache pyyaml "
     "sqlalchemy tomli yarl".split()
 )
-_NEVER_NEEDED = {"greenlet"}  # SQLAlchemy needs it only for asyncio.
+# SQLAlchemy needs the first only for asyncio, and the second only makes ruamel.yaml faster.
+_NEVER_NEEDED = {"greenlet", "ruamel-yaml-clib"}
 _COMPILED_SUFFIXES = (".so", ".dylib")
 _OLDEST_GLIBC_MINOR = 5
 _MANYLINUX_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
@@ -118,16 +123,17 @@ def _libraries(
     features: Collection[Feature], machine: Machine, downloads: Path
 ) -> Iterator[metadata.Distribution]:
     """Those that the features name, and all that they depend on."""
+    # Where Caliban names a library twice, the first is what it needs to run.
     own = {
         canonicalize_name(requirement.name): requirement
-        for requirement in map(Requirement, metadata.requires("caliban") or ())
+        for requirement in map(Requirement, reversed(metadata.requires("caliban") or ()))
     }
-    names = [canonicalize_name(name) for feature in features for name in _LIBRARIES[feature]]
-    pending = deque(
-        own[name]
-        for name in names
-        if machine.needs(own[name]) or machine.needs(own[name], extra="search")
-    )
+    pending: deque[Requirement] = deque()
+    for feature in features:
+        for name in map(canonicalize_name, _LIBRARIES[feature].split()):
+            requirement = own.get(name) or Requirement(name)
+            if machine.needs(requirement, extra=feature.value):
+                pending.append(requirement)
     seen = set(_NEVER_NEEDED)
     while pending:
         requirement = pending.popleft()

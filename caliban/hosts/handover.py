@@ -18,7 +18,7 @@ from caliban.snapshot import kinds
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import Snapshot, SnapshotStore
 from caliban.states import JobStatus
-from caliban.store import mirrored_jobs, queries, reserved_ids
+from caliban.store import mirrored_jobs, queries, queues, reserved_ids
 from caliban.store.history import History
 from caliban.store.launch_hosts import HostedLaunch, Remote
 from caliban.store.mirrored_jobs import JobDefinition
@@ -93,6 +93,12 @@ class HandOver:
             any_job = queued[:1] or list(queries.job_records(connection, own_jobs, last=1))
             planned = sum(search.planned for search in queries.searches(connection, own_jobs))
             block = reserved_ids.block_of(connection, launch.id)
+            ahead = [
+                each.launch_id
+                for each in queues.members(connection, launch.id)
+                if each.launch_id < launch.id
+            ]
+            joined = queries.launch_records(connection, ahead[-1:])
         assert block, "it is set aside when a launch is recorded for a host"
         # A job that is to be stopped is never offered. The next look settles it.
         self._jobs = [job for job in queued if job.checked is None and job.stop_grace is None]
@@ -107,6 +113,7 @@ class HandOver:
             ),
             token=launch.token,
             xgroup=launch.xgroup,
+            joins=joined[0].token if joined else None,
             ids=block,
             planned=planned if hosted.search_stop_grace is None else 0,
             jobs=list(map(JobDefinition.of, self._jobs)),
@@ -136,7 +143,9 @@ class HandOver:
 
 def _connect(remote: Remote, offer: protocol.LaunchOffer, store: SnapshotStore) -> Connection:
     manifest = store.manifest(CodeSpec.parse(offer.code).code or "")
-    return connect(remote, release.features_to_run(LaunchConfig.parse(offer.options), manifest))
+    return connect(
+        remote, release.features_to_run(LaunchConfig.parse(offer.options), offer.secrets, manifest)
+    )
 
 
 def _send_code(

@@ -19,7 +19,14 @@ from caliban.hosts.protocol import LaunchQuery, LaunchReport, StopRequest
 from caliban.platform.job_options import JobConfig
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.states import NEVER_STARTED_MESSAGE, UNFINISHED, JobStatus, Reason
-from caliban.store import launch_hosts, mirrored_jobs, mirrored_metrics, queries, reserved_ids
+from caliban.store import (
+    launch_hosts,
+    mirrored_jobs,
+    mirrored_metrics,
+    queries,
+    queues,
+    reserved_ids,
+)
 from caliban.store.history import Connection, History
 from caliban.store.launch_hosts import HostedLaunch, Remote
 from caliban.store.mirrored_jobs import JobDefinition, moves
@@ -56,6 +63,7 @@ class _Known:
     record: LaunchRecord
     hosted: HostedLaunch
     unfinished: dict[int, LiveJob]  # By number.
+    is_held: bool
     query: LaunchQuery
 
 
@@ -111,7 +119,7 @@ def _read(connection: Connection, record: LaunchRecord, hosted: HostedLaunch) ->
         ],
         search_stop_grace=hosted.search_stop_grace,
     )
-    return _Known(record, hosted, unfinished, query)
+    return _Known(record, hosted, unfinished, queues.is_held(connection, record.id), query)
 
 
 def _store(
@@ -153,7 +161,8 @@ def _has_news(launch: _Known, report: LaunchReport, now: datetime) -> bool:
     )
     has_changes = bool(report.states or report.absent or report.released)
     is_search = LaunchConfig.parse(launch.record.options).search.needs_one_supervisor
-    return is_overdue or has_changes or is_search or report.parallel != launch.record.parallel
+    is_steered = (report.parallel, report.is_held) != (launch.record.parallel, launch.is_held)
+    return is_overdue or has_changes or is_search or is_steered
 
 
 def awaits_hand_over(history: History, launch_id: int) -> bool:
@@ -192,6 +201,7 @@ class _LaunchUpdate:
             mirrored_jobs.update_launch(
                 connection, self._launch.id, report.planned, report.halted, report.parallel
             )
+            queues.set_held(connection, self._launch.id, report.is_held)
         elif not self._jobs_as_they_are_now():  # Its search can never begin, or go on.
             mirrored_jobs.update_launch(connection, self._launch.id, 0, None, self._launch.parallel)
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path, PurePosixPath
 
 from caliban._os import locks
@@ -41,13 +41,13 @@ def download(
     number: int,
     job_folder: Path,
     target: Path,
-    is_wanted: Callable[[str], bool] = lambda path: True,
+    only: Container[str] | None = None,
 ) -> None:
-    """Copy the outputs into the empty folder `target`.
+    """Copy the outputs, or `only` those with these paths, into the folder `target`.
 
     They gather in the job's folder on this machine until all of them have arrived.
     """
-    wanted = [file for file in listing(connection, number) if is_wanted(file.path)]
+    wanted = [file for file in listing(connection, number) if only is None or file.path in only]
     partial = JobPaths(job_folder).partial_download
     partial.mkdir(parents=True, exist_ok=True)
     with locks.holding(partial / "lock"):
@@ -69,9 +69,11 @@ def download(
         for path in links:
             path.parent.mkdir(parents=True, exist_ok=True)
         for path, link_target in links.items():
+            path.unlink(missing_ok=True)
             path.symlink_to(link_target)
-        for path in partial.glob("piece-*"):  # These are of files that have changed since.
-            path.unlink()
+        if only is None:  # What is left is of files that have changed since.
+            for path in partial.glob("piece-*"):
+                path.unlink()
 
 
 def _name_of(file: OutputFile) -> str:

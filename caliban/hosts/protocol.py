@@ -145,9 +145,21 @@ class HandOver(Request[Acceptance]):
     offer: LaunchOffer
     token: str
     xgroup: str
+    joins: str | None  # The token of a launch whose queue it shares.
     ids: IdBlock
     planned: int  # How many more jobs its search is to choose.
     jobs: list[JobDefinition]
+
+
+@dataclass(frozen=True)
+class SteerQueues(Request[Done]):
+    """Pause these launches' queues, or else reopen them. It starts no supervisor."""
+
+    may_take_long = True
+
+    tokens: list[str]
+    pause: bool
+    parallel: str | None  # A new limit for reopened queues: a number, or "auto".
 
 
 @dataclass(frozen=True)
@@ -212,6 +224,7 @@ class LaunchReport:
     halted: str | None = None
     parallel: int | None = None
     is_paused: bool = False  # It has a queue and no supervisor.
+    is_held: bool = False  # The user has paused it.
 
 
 @dataclass(frozen=True)
@@ -300,6 +313,14 @@ class ReadOutputs(Request[FilePieces]):
 
 
 # Removing things.
+
+
+@dataclass(frozen=True)
+class RemoveOutputs(Request[Done]):
+    may_take_long = True
+
+    number: int
+    paths: list[str]
 
 
 @dataclass(frozen=True)

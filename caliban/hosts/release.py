@@ -2,12 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from enum import Enum
 from functools import cache
 
 import caliban
 from caliban.config.launch import LaunchConfig
+from caliban.config.launch_options import NOTIFY
 from caliban.snapshot.manifest import Manifest
 from caliban.states import Platform
 
@@ -21,6 +22,7 @@ class Feature(str, Enum):
     """A set of libraries that is installed on a host when a launch first needs it."""
 
     CORE = "core"
+    NOTIFY = "notify"
     SEARCH = "search"
     KUBERNETES = "kubernetes"
     PIP = "pip"  # It builds the jobs' environment, since many systems' Pythons come without it.
@@ -31,11 +33,15 @@ def features_to_look(config: LaunchConfig) -> set[Feature]:
     return {Feature.KUBERNETES} if config.platform.upper() == Platform.KUBERNETES else set()
 
 
-def features_to_run(config: LaunchConfig, manifest: Manifest | None = None) -> set[Feature]:
+def features_to_run(
+    config: LaunchConfig, secrets: Container[str], manifest: Manifest | None = None
+) -> set[Feature]:
     """What it takes to supervise a launch and, given its code, to prepare it."""
     features = features_to_look(config)
     if config.search.space is not None:
         features.add(Feature.SEARCH)
+    if NOTIFY.variable in secrets:
+        features.add(Feature.NOTIFY)
     chooses_python = config.backend.python or config.backend.setup
     paths = manifest.files if manifest and not chooses_python else ()
     if any(path.endswith(REQUIREMENTS_FILES) for path in paths):

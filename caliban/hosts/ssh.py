@@ -12,7 +12,6 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from caliban.config import hosts as host_config
@@ -165,7 +164,6 @@ def _command_line(destination: str, command: str, may_prompt: bool) -> list[str]
     return ["ssh", *(f"-o{option}" for option in options), "--", destination, command]
 
 
-@cache
 def _sharing_options(destination: str) -> list[str]:
     """Share one connection between commands. If the user has set that up, theirs is used."""
     try:

@@ -65,7 +65,12 @@ def plan_follow_ups(
         jobs = list({job.id: job for job in holders}.values())
     plans: list[Plan] = []
     for batch in past_launches.batches(
-        launches, jobs, same_code=request.same_code, folder=request.folder, notify=notify
+        launches,
+        jobs,
+        same_code=request.same_code,
+        folder=request.folder,
+        notify=notify,
+        needs_outputs=request.from_outputs,
     ):
         plan = _BatchPlanner(launches, request, batch, read_parameters, notify).plan()
         joins_previous = bool(plans) and plans[-1].platform == plan.platform

@@ -8,25 +8,27 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
+from caliban.config import home
 from caliban.config.launch import LaunchConfig
+from caliban.config.launch_options import NOTIFY
 from caliban.errors import CalibanError, UsageError
-from caliban.hosts import balancing, handover, mirror, protocol, release
-from caliban.hosts.connection import connect, naming_errors, on_each, own_remote
-from caliban.launch import start
+from caliban.hosts import balancing, handover, protocol, release
+from caliban.hosts.connection import connect, on_each, own_remote
+from caliban.launch import parents, start
 from caliban.launch.plan import Notify, Plan
 from caliban.launch.start import PreparedPlan
 from caliban.platform.api import Unreachable
 from caliban.platform.job_options import JobConfig
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import SnapshotStore
-from caliban.store import launch_hosts, mirrored_jobs, queries, recording, reserved_ids
+from caliban.store import launch_hosts, mirrored_jobs, queries, queues, recording, reserved_ids
 from caliban.store.history import Connection, History
 from caliban.store.launch_hosts import HostedLaunch, Remote
 from caliban.store.records import LaunchRecord, Selection
 from caliban.store.reserved_ids import IdBlock
 from caliban.sweep.config import MAX_JOBS
 from caliban.sync import layout
-from caliban.sync.launches import Launch
+from caliban.sync.launches import Launch, Launches
 from caliban.sync.lease import SupervisorLease
 from caliban.text import phrases
 
@@ -61,12 +63,13 @@ def prepare(history: History, plan: Plan, store: SnapshotStore) -> HostedPlan:
             f"With --host, a sweep can make at most {MAX_JOBS:,} attempts, counting all that "
             "--retries allows. Use fewer."
         )
+    _check_parents(Launches(history), plan)
     notify = plan.backend.context.notify
     remotes = [own_remote(destination, history.token) for destination in plan.config.hosts]
     takes_one_host = plan.config.search.needs_one_supervisor
     for remote in remotes[:1] if takes_one_host else remotes:
         # The agents start while the code is being frozen.
-        connect(remote, release.features_to_run(plan.config)).open()
+        connect(remote, release.features_to_run(plan.config, _secrets(plan))).open()
     code = replace(start.freeze(history, plan, store), env=plan.env)
     offer = handover.make_offer(
         plan.config,
@@ -90,7 +93,34 @@ def prepare(history: History, plan: Plan, store: SnapshotStore) -> HostedPlan:
 
     batches = [[remote] for remote in remotes] if takes_one_host else [remotes]
     ready = _first_to_answer(batches, prepare_host, notify)
+    if takes_one_host and len(remotes) > 1:
+        notify(
+            "A search stays on one host, since its choices depend on all of its results. "
+            f"This one runs on {ready[0].remote.destination}."
+        )
     return HostedPlan(plan, ready[0].code, ready)
+
+
+def _check_parents(launches: Launches, plan: Plan) -> None:
+    """A parent's outputs are copied on its own host, so its children must run there."""
+    for parent in parents.of_plan(launches, plan):
+        hosted = launches.of(parent).hosted
+        if (
+            hosted
+            and hosted.sweep
+            and parent.checked
+            and plan.config.hosts == (hosted.destination,)
+        ):
+            continue
+        if hosted and hosted.sweep is None:
+            problem = "was launched from another machine. Go on from there, or here with --host ''"
+        elif hosted and not parent.checked:
+            problem = f"has not reached {hosted.destination} yet. Hand it over with caliban resume"
+        else:
+            there = hosted.destination if hosted else "''"
+            problem = f"has its outputs on another machine. Run its children there: --host {there}"
+        raise UsageError(f"Job {parent.id} {problem}.")
+    parents.check_remote_parents(launches, plan)
 
 
 def _first_to_answer(
@@ -115,12 +145,16 @@ def _first_to_answer(
 
 
 def start_on_hosts(
-    history: History, prepared: HostedPlan, check_interrupt: Callable[[], None]
+    history: History,
+    prepared: HostedPlan,
+    check_interrupt: Callable[[], None],
+    previous: Launch | None,
 ) -> list[Share]:
     """As `start.start`, with a launch for each host. There are none if no job was left to run.
 
     Jobs that could not be handed over stay in a paused queue.
     """
+    prepared = replace(prepared, plan=start.following(prepared.plan, previous))
     plan = prepared.plan
     notify = plan.backend.context.notify
     leases = [SupervisorLease(history.token, start.new_token()) for _ in prepared.hosts]
@@ -132,7 +166,10 @@ def start_on_hosts(
             held.callback(_remove_unless_needed, lease, launches)
         with start.transaction(history, plan) as connection:
             tokens = [lease.launch_token for lease in leases]
-            records = _record(history, connection, prepared, tokens, check_interrupt)
+            joins = [
+                _queue_to_join(connection, plan, host.remote, previous) for host in prepared.hosts
+            ]
+            records = _record(history, connection, prepared, tokens, joins, check_interrupt)
             for lease in leases:
                 lease.save_environment(_secrets(plan))
         launches += [Launch(history, record.platform, record) for record in records]
@@ -145,23 +182,6 @@ def start_on_hosts(
     ]
 
 
-def resume(history: History, launch: Launch, notify: Notify) -> bool:
-    """Hand over any jobs that the host lacks, and have it start a supervisor if it has none.
-
-    Returns whether either was needed. Raises CalibanError if the host cannot be reached.
-    """
-    assert launch.hosted
-    was_waiting = mirror.awaits_hand_over(history, launch.id) and launch.hosted.sweep is not None
-    if was_waiting:
-        for error in hand_over(history, [launch], notify).values():
-            raise error
-    request = protocol.Resume(launch.token, _saved_secrets(launch))
-    with naming_errors(launch.host):
-        connection = connect(launch.hosted.remote, release.features_to_run(launch.config))
-        has_started = connection.call(request, notify).has_started
-    return was_waiting or has_started
-
-
 def hand_over(
     history: History, launches: Sequence[Launch], notify: Notify
 ) -> dict[Launch, CalibanError]:
@@ -170,7 +190,7 @@ def hand_over(
     for launch in launches:
         assert launch.record and launch.hosted
         store = layout.snapshot_store(history.token, None)
-        secrets = _saved_secrets(launch)
+        secrets = saved_secrets(launch)
         attempts[launch] = handover.HandOver(history, launch.record, launch.hosted, store, secrets)
     errors = {}
     outcomes = on_each(lambda attempt: attempt.send(notify), attempts.values())
@@ -182,18 +202,41 @@ def hand_over(
     return errors
 
 
+def _queue_to_join(
+    connection: Connection, plan: Plan, remote: Remote, previous: Launch | None
+) -> int | None:
+    """The id of the launch on this host whose queue the new one is to share, if any."""
+    if plan.joins_previous and previous and previous.hosted and previous.hosted.remote == remote:
+        return previous.id
+    if not plan.submission.append:
+        return None
+    group = Selection(xgroups=queries.xgroup_ids(connection, home.user(), plan.xgroup))
+    for record in reversed(queries.unfinished_launches(connection, group)):
+        hosted = launch_hosts.get(connection, record.id)
+        if hosted and hosted.remote == remote and record.platform == plan.platform:
+            return hosted.launch_id
+    plan.backend.context.notify(
+        f"Nothing of that group is running on {remote.destination}, so the jobs get a "
+        "queue of their own there."
+    )
+    return None
+
+
 def _record(
     history: History,
     connection: Connection,
     prepared: HostedPlan,
     tokens: Sequence[str],
+    joins: Sequence[int | None],
     check_interrupt: Callable[[], None],
 ) -> list[LaunchRecord]:
     """The jobs are recorded as any launch's are, and are then shared out."""
     hosts = prepared.hosts
     # A host knows of higher ids than this history does if that was restored from a backup.
     reserved_ids.set_aside_through(connection, max(host.readiness.last_id for host in hosts))
-    launch_id = start.record_launch(history, connection, prepared, tokens[0], check_interrupt)
+    launch_id = start.record_launch(
+        history, connection, prepared, tokens[0], check_interrupt, joins[0]
+    )
     if launch_id is None:
         return []
     (first,) = queries.launch_records(connection, [launch_id])
@@ -205,11 +248,15 @@ def _record(
     )
     reserved_ids.set_aside_through(connection, block.last)
 
-    mirrored_jobs.update_launch(connection, launch_id, planned, None, hosts[0].readiness.parallel)
+    if joins[0] is None:
+        queues.set_parallel(connection, [launch_id], hosts[0].readiness.parallel)
     ids = [launch_id]
-    for token, host in zip(tokens[1:], hosts[1:], strict=True):
+    for token, host, joined in zip(tokens[1:], hosts[1:], joins[1:], strict=True):
         sibling = recording.NewLaunch.like(first)._replace(
-            token=token, parallel=host.readiness.parallel, container_spec=host.code.to_mapping()
+            token=token,
+            parallel=host.readiness.parallel,
+            container_spec=host.code.to_mapping(),
+            joins=joined,
         )
         ids.append(recording.insert_launch(connection, sibling))
     records = queries.launch_records(connection, ids)
@@ -229,16 +276,19 @@ def _describe_share(history: History, launch: Launch, readiness: protocol.Readin
         count = len(queries.job_ids(connection, own_jobs))
         count += sum(search.planned for search in queries.searches(connection, own_jobs))
     parts = [phrases.plural(count, "job")]
-    if readiness.parallel and readiness.parallel < count:
-        parts.append(f"{readiness.parallel} at a time")
+    if launch.record and launch.record.parallel and launch.record.parallel < count:
+        parts.append(f"{launch.record.parallel} at a time")
     return f"{launch.host}: {', '.join([*parts, readiness.location])}."
 
 
 def _secrets(plan: Plan) -> dict[str, str]:
-    return _secrets_from(plan.config, plan.backend.context.environ)
+    secrets = _secrets_from(plan.config, plan.backend.context.environ)
+    if plan.submission.notify:
+        secrets[NOTIFY.variable] = plan.submission.notify
+    return secrets
 
 
-def _saved_secrets(launch: Launch) -> dict[str, str]:
+def saved_secrets(launch: Launch) -> dict[str, str]:
     return launch.lease.saved_environment() or _secrets_from(launch.config, os.environ)
 
 

@@ -7,7 +7,7 @@ from caliban.errors import UsageError
 from caliban.launch.plan import Notify, Plan
 from caliban.states import JobStatus
 from caliban.store import queries
-from caliban.store.records import JobRecord
+from caliban.store.records import JobRecord, Selection
 from caliban.sweep.inputs import Parent
 from caliban.sweep.points import Sweep
 from caliban.sync import parent_outputs
@@ -79,9 +79,14 @@ def check_remote_parents(launches: Launches, plan: Plan) -> None:
     lineage = plan.config.lineage
     if not lineage.parent_files and not lineage.picks:
         return
-    sources = plan.points.templates if isinstance(plan.points, Sweep) else plan.points
-    for parent_id in {each.inputs.parent.id for each in sources if each.inputs.parent}:
-        with launches.history.read() as connection:
-            parent = queries.job_record(connection, parent_id)
-        if parent and parent.status.is_terminal() and not launches.of(parent).has_files_here:
+    for parent in of_plan(launches, plan):
+        if parent.status.is_terminal() and not launches.of(parent).has_files_here:
             parent_outputs.choose(launches.of(parent), parent, lineage, plan.program.subfolder)
+
+
+def of_plan(launches: Launches, plan: Plan) -> list[JobRecord]:
+    """The parents of the plan's jobs, as far as they still exist."""
+    sources = plan.points.templates if isinstance(plan.points, Sweep) else plan.points
+    ids = sorted({each.inputs.parent.id for each in sources if each.inputs.parent})
+    with launches.history.read() as connection:
+        return list(queries.job_records(connection, Selection(ids=ids)))

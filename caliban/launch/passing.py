@@ -14,6 +14,7 @@ from caliban.platform.api import Backend
 from caliban.platform.job_options import JobConfig
 from caliban.platform.output_storage import HasRemoteStorage
 from caliban.snapshot.store import Snapshot
+from caliban.states import Platform
 from caliban.sweep.inputs import FileValue
 from caliban.sweep.points import Sweep
 
@@ -87,7 +88,8 @@ def _samples(sweep: Sweep) -> Iterator[Mapping[str, FileValue]]:
 
 
 def _check_backend(config: LaunchConfig, backend: Backend, size: int) -> None:
-    if backend.on_this_host or backend.shares_files:
+    has_folders_on_a_host = config.hosts and config.platform.upper() != Platform.KUBERNETES
+    if backend.on_this_host or backend.shares_files or has_folders_on_a_host:
         if config.backend.in_place:
             raise UsageError("With --in_place, jobs have no copy of the --params_file. Drop one.")
         return

@@ -27,7 +27,7 @@ _CODE_OPTIONS = {"link", "output", "freeze", "root", "data"}
 _IMAGE_OPTIONS = {"runtime", "image_id", "image_tag", "container_image"}
 _IMAGE_OPTIONS |= {option.name for option in BUILDING}
 # These name one person's files and credentials.
-_PERSONAL = {"work_dir", "cloud_key", "python", "context", "pod_template", "export"}
+_PERSONAL = {"host", "work_dir", "cloud_key", "python", "context", "pod_template", "export"}
 
 
 @dataclass
@@ -52,10 +52,12 @@ def batches(
     folder: Path,
     notify: Notify,
     apart_by: Callable[[JobRecord], object] = lambda job: None,
+    needs_outputs: bool = False,
 ) -> list[Batch]:
     """One batch for each way in which the jobs were launched, and for each value of `apart_by`.
 
     `folder` is where the user is. A project that is no longer where it was is looked for there.
+    With `needs_outputs`, jobs that several hosts shared are run again each on its own host.
     """
     by_key: dict[str, Batch] = {}
     by_launch: dict[tuple[int, object], Batch] = {}
@@ -63,6 +65,8 @@ def batches(
         launch_key = (job.launch_id or -job.id, apart_by(job))
         if launch_key not in by_launch:
             batch = _empty_batch(launches, job, same_code)
+            if needs_outputs and launches.of(job).hosted:
+                batch.config = replace(batch.config, hosts=(launches.of(job).host,))
             if job.user != home.user():
                 _make_own(batch, folder)
             elif job.launch_id and not batch.project.is_dir():

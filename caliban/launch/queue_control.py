@@ -27,20 +27,28 @@ def with_their_queues(launches: Launches, selection: Selection) -> Selection:
 
 
 def pause(launches: Launches, selection: Selection) -> None:
-    """Start no more of the selected launches' jobs. Those in flight go on."""
+    """Start no more of the selected launches' jobs. Those in flight go on.
+
+    Raises CalibanError if a host cannot be told, after pausing all that can be.
+    """
+    selection, problems = _forward_to_hosts(launches, selection, pause=True)
     with launches.history.write() as connection:
         for record in queries.unfinished_launches(connection, selection):
             _require_queue(connection, launches.from_record(record))
         queues.change_state(
             connection, selection.launches or (), QueueState.OPEN, QueueState.PAUSING
         )
+    if problems:
+        raise CalibanError("\n".join(problems))
 
 
-def reopen(launches: Launches, selection: Selection, parallel: int | str | None) -> None:
+def reopen(launches: Launches, selection: Selection, parallel: int | str | None) -> list[str]:
     """Undo `pause`, and set a new `--parallel` if one is given. It starts no supervisor.
 
     It returns once any supervisor that left its paused queue has gone, so that `resume` works.
+    The result has a message for each host that could not be told.
     """
+    selection, problems = _forward_to_hosts(launches, selection, pause=False, parallel=parallel)
     ids = selection.launches or ()
     with launches.history.write() as connection:
         records = queries.unfinished_launches(connection, selection)
@@ -60,6 +68,25 @@ def reopen(launches: Launches, selection: Selection, parallel: int | str | None)
     for launch in left:
         while launch.lease.is_held() and time.monotonic() < deadline:
             time.sleep(0.01)
+    return problems
+
+
+def _forward_to_hosts(
+    launches: Launches, selection: Selection, *, pause: bool, parallel: int | str | None = None
+) -> tuple[Selection, list[str]]:
+    """Returns the rest of the selection, and a message for each host that could not be told."""
+    with launches.history.read() as connection:
+        selected = map(
+            launches.from_record, queries.launch_records(connection, selection.launches or ())
+        )
+        on_hosts = [launch for launch in selected if launch.hosted]
+    if not on_hosts:
+        return selection, []
+    from caliban.launch import hosted_queues
+
+    problems = hosted_queues.steer(launches.history, on_hosts, pause=pause, parallel=parallel)
+    rest = set(selection.launches or ()) - {launch.id for launch in on_hosts}
+    return selection._replace(launches=sorted(rest)), problems
 
 
 def launch_to_join(history: History, connection: Connection, plan: Plan) -> int | None:
@@ -110,9 +137,9 @@ def launches_needing_a_supervisor(launches: Launches, selection: Selection) -> l
 def resume(history: History, launch: Launch, notify: Notify) -> bool:
     """Start a new supervisor. Returns False, and does nothing, if the launch has one already."""
     if launch.hosted:
-        from caliban.launch import hosted
+        from caliban.launch import hosted_queues
 
-        return hosted.resume(history, launch, notify)
+        return hosted_queues.resume(history, launch, notify)
     descriptor = launch.lease.acquire()
     if descriptor is None:
         return False

@@ -29,6 +29,8 @@ def rebalance(launches: Launches, selection: Selection, report: SyncReport) -> N
     history = launches.history
     for sweep in _sweeps(launches, selection):
         reachable = [launch for launch in sweep if launch.host not in report.unreachable]
+        if not report.held.isdisjoint(sweep):  # The user has paused it.
+            continue
         waiting = [launch for launch in reachable if launch in report.not_handed_over]
         running = [launch for launch in reachable if launch not in report.paused]
         loads = [_load(history, launch) for launch in running]

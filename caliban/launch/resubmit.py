@@ -79,6 +79,7 @@ def plan_attempts(
         folder=folder,
         notify=notify,
         apart_by=outputs_launch,
+        needs_outputs=keep_outputs,
     ):
         plan = _plan(launches, batch, outputs_launch(batch.jobs[0]), same_code, flags, notify)
         plan = replace(plan, supersedes=[superseded[job.id] for job in batch.jobs])
@@ -155,7 +156,7 @@ def _check_outputs_can_be_kept(launches: Launches, plan: Plan, attempts: list[Jo
         is_same_place = (
             plan.backend.keeps_outputs()
             and storage_of(launch.backend).location == storage_of(plan.backend).location
-            and launch.code.work_dir == plan.config.code.work_dir
+            and launch.config.code.work_dir == plan.config.code.work_dir
         )
         if not is_same_place:
             raise UsageError(

@@ -1,7 +1,7 @@
 """`--skip_done`: finds the points that a group has run with the same code and variables."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from caliban.config import home, settings
 from caliban.errors import CalibanError
@@ -44,9 +44,16 @@ def code_of(
 
 
 def remaining_points(
-    history: History, connection: Connection, plan: Plan, manifest: Manifest
+    history: History,
+    connection: Connection,
+    plan: Plan,
+    manifest: Manifest,
+    data_there: Mapping[str, str] | None = None,
 ) -> Iterator[Point]:
-    """The plan's points, less those that are done. `manifest` lists the code that they will run."""
+    """The plan's points, less those that are done. `manifest` lists the code that they will run.
+
+    With `--host`, `data_there` has the fingerprints of the data that the host has.
+    """
     done_or_running = Selection(
         xgroups=queries.xgroup_ids(connection, home.user(), plan.xgroup),
         statuses=(JobStatus.SUCCEEDED, *UNFINISHED),
@@ -64,7 +71,7 @@ def remaining_points(
     earlier = {key: spec for key, spec in earlier.items() if _runs_same_script(spec, plan)}
     same_code = list(earlier)
     if not plan.ignore_changes:
-        same_code = _unchanged_launches(history, earlier, plan, manifest, not_code)
+        same_code = _unchanged_launches(history, earlier, plan, manifest, not_code, data_there)
     done_jobs = queries.args_and_inputs(connection, done_or_running._replace(launches=same_code))
     done = {_identity(args, inputs) for args, inputs in done_jobs}
     return (point for point in plan.points if _identity(point.args, point.inputs) not in done)
@@ -96,12 +103,13 @@ def _unchanged_launches(
     plan: Plan,
     manifest: Manifest,
     not_code: set[str],
+    data_there: Mapping[str, str] | None,
 ) -> list[int]:
     """Those with today's code and data. If there are none, the user is told what has changed."""
     args = _distinct_args(plan)
     now = code_of(manifest, plan.program.subfolder, not_code, args)
     data_paths = {path for spec in earlier.values() for path in spec.fingerprints}
-    data_now = fingerprints.of_paths(plan.project, data_paths)
+    data_now = fingerprints.of_paths(plan.project, data_paths) | dict(data_there or {})
     inputs = named_inputs.find(plan, manifest.outputs).read
     unchanged = []
     notice = None

@@ -121,11 +121,9 @@ def start(
     written, and may raise to abandon the launch. `previous` is the launch that the same command
     has just started, if any.
     """
-    plan = prepared.plan
-    if plan.needs_new_xgroup and previous:  # The plans of one command share one new group.
-        plan = replace(plan, xgroup=previous.xgroup, needs_new_xgroup=False)
-        prepared = replace(prepared, plan=plan)
-    joins = previous.id if plan.joins_previous and previous else None
+    plan = following(prepared.plan, previous)
+    prepared = replace(prepared, plan=plan)
+    joins = previous.id if plan.joins_previous and previous and not previous.hosted else None
     # The lease is taken first, so that nobody sees the new jobs as a queue with no supervisor.
     lease = SupervisorLease(history.token, new_token())
     descriptor = lease.acquire()
@@ -156,6 +154,13 @@ def start(
             files.remove_tree(templates)
             files.remove_if_empty(templates.parent)
         os.close(descriptor)
+
+
+def following(plan: Plan, previous: Launch | None) -> Plan:
+    """The plans of one command share one new group."""
+    if plan.needs_new_xgroup and previous:
+        return replace(plan, xgroup=previous.xgroup, needs_new_xgroup=False)
+    return plan
 
 
 def transaction(history: History, plan: Plan) -> AbstractContextManager[Connection]:
@@ -211,7 +216,8 @@ def record_launch(
         points = trials.next_trial(connection, plan.config, xgroup_ids)
     elif plan.skip_done and not plan.needs_new_xgroup:
         manifest = layout.snapshot(history.token, prepared.code).manifest()
-        points = skip_done.remaining_points(history, connection, plan, manifest)
+        data_there = prepared.code.fingerprints if plan.config.hosts else None
+        points = skip_done.remaining_points(history, connection, plan, manifest, data_there)
     launch = NewLaunch(
         token=token,
         xgroup=xgroup,

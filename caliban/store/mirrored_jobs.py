@@ -31,6 +31,7 @@ from caliban.store.tables import (
     launches,
     released_jobs,
 )
+from caliban.sweep.inputs import Inputs
 from caliban.sweep.points import Point
 
 _MOVES = "moves"  # The key in a job's details.
@@ -78,7 +79,9 @@ class JobDefinition:
 
     @property
     def point(self) -> Point:
-        return Point(self.args, self.script_args, self.params, self.spelling)
+        return Point(
+            self.args, self.script_args, self.params, self.spelling, Inputs.from_json(self.inputs)
+        )
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,8 @@ class JobState:
     cpu_time: float | None
     peak_memory: int | None
     gpu_memory: int | None
+    stored_inputs: dict[str, Any] | None  # The host fills in the paths of `--pick`.
+    parent_id: int | None  # If its parent is retried, the host changes this to the retry.
     events: list[Event]
 
 
@@ -140,7 +145,7 @@ def add(
     A job's id is its number, unless the launch was imported. Then `imported_ids` must map the
     numbers of its history's jobs to their ids here, and the new jobs are added to it.
     """
-    retries = LaunchConfig.parse(launch.options).retries
+    config = LaunchConfig.parse(launch.options)
     references = recording.insert_specs(
         connection, launch, [NewJob(job.point, spec) for job, spec in new_jobs]
     )
@@ -161,18 +166,23 @@ def add(
             "attempt": job.attempt,
             "retry_of": previous,
             "outputs_of": job.outputs_of,
-            "retries_left": retries,
+            "retries_left": config.retries,
             "status": JobStatus.QUEUED,
             "created": job.created,
+            **recording.wait_for_parent(job.point),
         }
         job_id = connection.execute(insert(jobs), row).inserted_primary_key[0]  # type: ignore[index]
         if imported_ids is not None:
             imported_ids[job.number] = job_id
         if previous and job.outputs_of:
             labels.copy_to_next_attempt(connection, previous, job_id)
+        else:
+            recording.add_labels(connection, config.labels, Selection(ids=[job_id]))
         if job.inputs:
-            inputs = {"job_id": job_id, "parent_id": id_of(job.parent), "inputs": job.inputs}
-            connection.execute(insert(job_inputs), inputs)
+            links = {"parent_id": id_of(job.parent), "like_id": id_of(job.point.inputs.like)}
+            connection.execute(
+                insert(job_inputs), {"job_id": job_id, "inputs": job.inputs, **links}
+            )
 
 
 # On the host.
@@ -184,7 +194,7 @@ def states(connection: Connection, records: Sequence[JobRecord]) -> list[JobStat
     by_job = defaultdict(list)
     for event in connection.execute(query):
         by_job[event.job_id].append(Event(event.status, event.at))
-    names = (*_STATE_COLUMNS, *_USAGE_COLUMNS, "stop_grace")
+    names = (*_STATE_COLUMNS, *_USAGE_COLUMNS, "stop_grace", "stored_inputs", "parent_id")
     return [
         JobState(job.id, events=by_job[job.id], **{name: getattr(job, name) for name in names})
         for job in records
@@ -218,6 +228,8 @@ def remove(connection: Connection, ids: Sequence[int]) -> None:
     previous = connection.scalars(select(jobs.c.retry_of).where(*is_chosen)).all()
     is_newest_again = queries.conditions(Selection(ids=list(filter(None, previous))))
     connection.execute(update(jobs).where(*is_newest_again).values(superseded=False))
+    for link in (job_inputs.c.parent_id, job_inputs.c.like_id):
+        connection.execute(update(job_inputs).where(link.in_(chosen_ids)).values({link: None}))
     for table in ABOUT_JOBS:
         connection.execute(delete(table).where(table.c.job_id.in_(chosen_ids)))
     connection.execute(delete(jobs).where(*is_chosen))
@@ -261,10 +273,20 @@ def apply_states(
         used = {name: getattr(state, name) for name in _USAGE_COLUMNS}
         if state.status in FINAL and any(value is not None for value in used.values()):
             usage.append({"job_id": job.id, **used})
+        if state.stored_inputs:
+            _apply_inputs(connection, job, state)
     connection.execute(_UPDATE_JOB, rows)
     for table, new_rows in ((events, new_events), (job_usage, usage)):
         if new_rows:
             connection.execute(insert(table), new_rows)
+
+
+def _apply_inputs(connection: Connection, job: LiveJob, state: JobState) -> None:
+    values: dict[str, Any] = {"inputs": state.stored_inputs}
+    is_imported = job.id != job.number  # If so, the host's ids are not those of this history.
+    if not is_imported and queries.any_job(connection, Selection(ids=[state.parent_id or 0])):
+        values["parent_id"] = state.parent_id
+    connection.execute(update(job_inputs).filter_by(job_id=job.id).values(values))
 
 
 def confirm(connection: Connection, ids: Sequence[int], now: datetime) -> None:

@@ -51,6 +51,11 @@ def state_of(connection: Connection, launch_id: int) -> QueueState | None:
     return QueueState(state) if state else None
 
 
+def is_held(connection: Connection, launch_id: int) -> bool:
+    """Whether the user has paused the launch."""
+    return state_of(connection, launch_id) in (QueueState.PAUSING, QueueState.PAUSED)
+
+
 def create(connection: Connection, launch_id: int) -> None:
     """Give the launch a queue of its own, unless it has one."""
     if state_of(connection, launch_id) is None:
@@ -75,6 +80,14 @@ def change_state(
     return (
         connection.execute(update(launch_queues).where(*chosen).values(state=new.value)).rowcount
         > 0
+    )
+
+
+def set_held(connection: Connection, launch_id: int, is_held: bool) -> None:
+    """For a launch that runs on a host, store whether the host has it paused."""
+    state = QueueState.PAUSED if is_held else QueueState.OPEN
+    connection.execute(
+        update(launch_queues).filter_by(launch_id=launch_id).values(state=state.value)
     )
 
 

@@ -109,7 +109,15 @@ def insert_specs(
     ]
 
 
-def _wait_for_parent(point: Point) -> dict[str, str | None]:
+def add_labels(connection: Connection, config: LabelConfig, new_jobs: Selection) -> None:
+    """Give new jobs the tags and the note of their launch."""
+    for tag in config.tags:
+        labels.add_tag(connection, new_jobs, tag)
+    if config.note:
+        labels.set_note(connection, new_jobs, config.note)
+
+
+def wait_for_parent(point: Point) -> dict[str, str | None]:
     """The columns that keep a job from being claimed until its parent has succeeded."""
     parent = point.inputs.parent
     if parent and parent.must_succeed:
@@ -203,7 +211,7 @@ class _Recorder:
                 "retry_of": job.retry_of,
                 "attempt": attempts.get(job.retry_of, 0) + 1,
                 "outputs_of": job.outputs_of,
-                **_wait_for_parent(job.point),
+                **wait_for_parent(job.point),
             }
             for job, experiment_id, spec_id in zip(batch, experiment_ids, spec_ids, strict=True)
         ]
@@ -214,15 +222,9 @@ class _Recorder:
         if has_inputs or self._config.labels != LabelConfig():
             own_jobs = Selection(launches=[self.launch_id])
             ids = ids or queries.job_ids(connection, own_jobs, last=len(batch))
-            self._add_labels(Selection(ids=ids))
+            add_labels(connection, self._config.labels, Selection(ids=ids))
             if has_inputs:
                 self._add_inputs(ids, batch)
-
-    def _add_labels(self, new_jobs: Selection) -> None:
-        for tag in self._config.labels.tags:
-            labels.add_tag(self._connection, new_jobs, tag)
-        if self._config.labels.note:
-            labels.set_note(self._connection, new_jobs, self._config.labels.note)
 
     def _add_inputs(self, ids: list[int], batch: list[NewJob]) -> None:
         rows: list[dict[str, Any]] = [

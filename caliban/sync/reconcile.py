@@ -13,7 +13,6 @@ from caliban.config import home
 from caliban.errors import CalibanError, HistoryError
 from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus
 from caliban.store import launch_hosts, queries, queues, transitions
-from caliban.store.queues import QueueState
 from caliban.store.records import LiveJob, Selection
 from caliban.sync import observations
 from caliban.sync.launches import Launch, Launches
@@ -189,7 +188,7 @@ def _find_paused(launches: Launches, selection: Selection, report: SyncReport) -
     with launches.history.read() as connection:
         for record in queries.unfinished_launches(connection, selection, queued):
             launch = launches.from_record(record)
-            if queues.state_of(connection, launch.id) in (QueueState.PAUSING, QueueState.PAUSED):
+            if queues.is_held(connection, launch.id):
                 report.held.add(launch)
             if not launch.is_from_here:
                 continue

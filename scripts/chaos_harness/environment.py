@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from chaos_harness.lab import Lab
 from chaos_harness.proxy import Proxy
 from script_support import from_testbed, isolated_environ
 
@@ -60,6 +61,11 @@ class Environment:
         # A command that prints the names of everything that the platform is running.
         self._list_command: list[str] = []
         self._postgres_url = ""
+        self._lab: Lab | None = None
+
+    @property
+    def has_hosts(self) -> bool:
+        return self._lab is not None
 
     @property
     def is_local(self) -> bool:
@@ -102,6 +108,19 @@ class Environment:
         self.run_flags.append("--platform=slurm")
         self._list_command = ["squeue", "--noheader", "--format=%j"]
 
+    def use_hosts(self) -> None:
+        """Sweeps are shared by two hosts. The connection to each can be cut."""
+        lab = Lab(self._folder, self._cleanup)
+        self.job_log = lab.shared / "jobs.log"
+        self.job_log.touch()
+        self.job_log.chmod(0o666)
+        for host in ("gpu1", "login"):
+            self._add_outage(host, lab.route_through_proxy(host))
+        lab.set_variables(JOB_LOG=str(self.job_log))
+        self.environ["PATH"] = f"{lab.bin}{os.pathsep}{self.environ['PATH']}"
+        self.run_flags += ["--host=gpu1,login", f"--env=JOB_LOG={self.job_log}"]
+        self._lab = lab
+
     def use_postgres(self) -> None:
         server = from_testbed("TESTBED_POSTGRES_URL")
         name = f"chaos_{os.urandom(4).hex()}"
@@ -142,7 +161,16 @@ class Environment:
         names = _run(*self._list_command).split() if self._list_command else []
         launches = [folder.name for folder in self.home.glob("jobs/*")]
         on_platform = [name for name in names if any(launch in name for launch in launches)]
-        return on_platform + [command_line for _, command_line in self.processes()]
+        # ssh keeps a shared connection open for a while, by design.
+        return on_platform + [line for _, line in self.processes() if "[mux]" not in line]
+
+    def supervisor_logs(self) -> list[Path]:
+        logs = list(self.home.glob("jobs/*/supervisor.log"))
+        if self._lab:
+            with closing(sqlite3.connect(self.home / "history.db")) as history:
+                for (token,) in history.execute("SELECT token FROM launches"):
+                    logs += self._lab.homes.glob(f"*/.caliban/jobs/{token}/supervisor.log")
+        return logs
 
     def is_history_intact(self) -> bool:
         if self._postgres_url:  # PostgreSQL always enforces its own constraints.

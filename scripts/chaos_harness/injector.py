@@ -23,7 +23,10 @@ _PROCESS_KINDS = {
     "shim": ["caliban.runtime.shim", "caliban.platform.slurm.node"],
     "client": ["docker run "],
     "job": ["/bin/bash job.sh"],
+    "ssh": ["/usr/bin/ssh ", "[mux]"],
+    "agent": ["caliban.agent.server"],
 }
+_ONLY_WITH_HOSTS = ("ssh", "agent")
 _JOB_ID = re.compile(r"(?:CALIBAN_JOB_ID=|/jobs/[^/]+/)([0-9]+)")
 _RUN_ANNOUNCEMENT = re.compile(r"Running [0-9]+ jobs in group (sweep-[0-9]+)")
 # The commands that compete with the sweeps, and the relative odds of each.
@@ -217,7 +220,9 @@ class Injector:
         for process, command_line in self._environment.processes():
             by_kind[_kind_of(command_line)].append(process)
         # Choose the kind first. Commands are always running, and would otherwise take most kills.
-        kind = self._random.choice(list(_PROCESS_KINDS))
+        has_hosts = self._environment.has_hosts
+        kinds = [kind for kind in _PROCESS_KINDS if has_hosts or kind not in _ONLY_WITH_HOSTS]
+        kind = self._random.choice(kinds)
         if by_kind[kind]:
             with suppress(psutil.Error):
                 self._kill(kind, self._random.choice(by_kind[kind]))

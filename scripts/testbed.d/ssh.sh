@@ -7,25 +7,29 @@
 #   login   a login node of the Slurm cluster, with the Kubernetes cluster's credentials
 #   inner   reached only through gpu1, as its jump host
 #
+# They all see the folder $TESTBED_SSH/shared, and their homes are in $TESTBED_SSH/home.
 # $TESTBED_SSH/bin/ssh is ssh with a configuration that names them. It never reads ~/.ssh.
 
 SSH_HOSTS=(gpu1 gpu2 login inner)
 SSH_FIRST_PORT=$((REGISTRY_PORT + 10))
 SSH_FIRST_UID=61000
 SSH_APT_PACKAGES=(openssh-client openssh-server rsync tcsh)
+# Caliban downloads those of its libraries that do not work on gpu2's Python. The tests give it these
+# in place of a package index.
+SSH_WHEELS=(apprise optuna psutil tomli)
 
 install_ssh() {
     install_from_conda_forge host-python python=3.10
-    # TPE on gpu2 needs a NumPy for that Python, which the tests' laptop finds here.
-    [[ -f $CACHE/host-wheels.done ]] && return
+    [[ $(cat "$CACHE/host-wheels.done" 2>/dev/null) == "${SSH_WHEELS[*]}" ]] && return
     python3 -m pip download --dest "$CACHE/host-wheels" --only-binary :all: --python-version 3.10 \
-        numpy psutil >"$LOG/pip.log" 2>&1 || die "pip failed (see $LOG/pip.log)"
-    touch "$CACHE/host-wheels.done"
+        "${SSH_WHEELS[@]}" >"$LOG/pip.log" 2>&1 || die "pip failed (see $LOG/pip.log)"
+    echo "${SSH_WHEELS[*]}" >"$CACHE/host-wheels.done"
 }
 
 up_ssh() {
     local dir=$RUN/ssh index
     mkdir -p "$dir"/{bin,home,keys}
+    install -d -m 1777 "$dir/shared"
     [[ -f $dir/keys/user ]] || ssh-keygen -q -t ed25519 -N '' -C testbed -f "$dir/keys/user"
     [[ -f $dir/keys/host ]] || ssh-keygen -q -t ed25519 -N '' -C testbed -f "$dir/keys/host"
     add_ssh_users
@@ -92,7 +96,7 @@ END
 # up_ssh_host NAME PORT
 up_ssh_host() {
     local name=$1 port=$2 dir=$RUN/ssh path=/usr/bin:/bin
-    local visible=("$dir/home/$name" "$dir/keys")
+    local visible=("$dir/home/$name" "$dir/keys" "$dir/shared")
     case $name in
     gpu2) visible+=("$CACHE/host-python") path=$CACHE/host-python/bin:$path ;;
     login) mkdir -p "$RUN/slurm" && visible+=("$RUN/slurm") ;;
@@ -109,7 +113,7 @@ PidFile none
 MaxStartups 100
 SetEnv PATH=$path SLURM_CONF=$RUN/slurm/slurm.conf
 # With this a test can give itself a home of its own, and pass its jobs what they need.
-AcceptEnv CALIBAN_HOME CUDA_VISIBLE_DEVICES EVIDENCE PIP_*
+AcceptEnv CALIBAN_HOME CUDA_VISIBLE_DEVICES EVIDENCE JOB_LOG PIP_* UV_*
 END
     mkdir -p "$dir/root/$name"
     daemon "sshd-$name" unshare --mount --uts --pid --fork --kill-child bash -euc \

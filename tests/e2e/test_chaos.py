@@ -14,7 +14,9 @@ CHAOS = [sys.executable, Path(__file__).parents[2] / "scripts/chaos.py", "--seed
 
 
 @full
-@pytest.mark.parametrize("flags", ["--kills=20 --small_disk", "--kills=10 --postgres"])
+@pytest.mark.parametrize(
+    "flags", ["--kills=20 --small_disk", "--kills=10 --postgres", "--kills=15 --where=ssh"]
+)
 def test_a_short_round_finds_no_fault(flags):
     result = subprocess.run([*CHAOS, *flags.split()], capture_output=True, text=True)
     assert result.stdout.endswith("No faults.\n"), result.stdout + result.stderr

@@ -7,8 +7,10 @@ from caliban.cli.output import jobs as job_output
 from caliban.cli.output import terminal
 from caliban.cli.signals import Signals
 from caliban.client import Client
+from caliban.client.launching import LaunchInfo
 from caliban.client.values import SyncReport
 from caliban.config.typed import Config
+from caliban.errors import CalibanError
 from caliban.text import phrases
 from caliban.text.terminal_codes import printable
 
@@ -28,8 +30,9 @@ def main(client: Client, invocation: Invocation) -> int:
     since_event = client.jobs.latest_event()
     report = client.jobs.refresh(jobs)
     was_held = {launch.id for launch in report.held}
-    if not flags.dry_run:
-        client.launcher.reopen(jobs, flags.parallel)
+    problems = [] if flags.dry_run else client.launcher.reopen(jobs, flags.parallel)
+    for problem in problems:
+        terminal.error(problem)
     launches = client.launcher.resumable(jobs)
     here = [launch for launch in launches if launch.is_from_here]
     other_hosts = sorted({launch.host for launch in launches if not launch.is_from_here})
@@ -37,17 +40,31 @@ def main(client: Client, invocation: Invocation) -> int:
         terminal.notice(f"Some jobs were launched on {host}, and can be resumed only there.")
     if flags.dry_run or not here:
         _print_paused_jobs(client, report, flags.json)
-        return 1 if other_hosts and not flags.dry_run else 0
+        return 1 if (other_hosts or problems) and not flags.dry_run else 0
 
     signals = Signals()
-    for launch in here:
-        limit = f", {launch.parallel} at a time" if flags.parallel and launch.parallel else ""
-        if client.launcher.resume(launch) or launch.id in was_held:
-            terminal.notice(f"Resuming {printable(launch.xgroup)}{limit}.")
-        else:
-            terminal.notice(f"{printable(launch.xgroup)} is running already{limit}.")
+    resumed = [launch for launch in here if _resume(client, launch, launch.id in was_held, flags)]
+    if not resumed:
+        return 1
     mode = FollowMode(json=flags.json, detach=flags.detach, stop_on_exit=flags.stop_on_exit)
-    return follow(client, here, mode, signals, since_event)
+    code = follow(client, resumed, mode, signals, since_event)
+    return code or int(bool(problems) or len(resumed) < len(here))
+
+
+def _resume(client: Client, launch: LaunchInfo, was_held: bool, flags: Flags) -> bool:
+    """Returns whether it is running now. A host that does not answer holds up no other launch."""
+    try:
+        has_started = client.launcher.resume(launch)
+    except CalibanError as error:
+        terminal.error(str(error))
+        return False
+    limit = f", {launch.parallel} at a time" if flags.parallel and launch.parallel else ""
+    where = f" on {launch.host}" if launch.is_hosted else ""
+    if has_started or was_held:
+        terminal.notice(f"Resuming {printable(launch.xgroup)}{where}{limit}.")
+    else:
+        terminal.notice(f"{printable(launch.xgroup)} is running already{where}{limit}.")
+    return True
 
 
 def _print_paused_jobs(client: Client, report: SyncReport, as_json: bool) -> None:

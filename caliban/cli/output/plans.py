@@ -25,6 +25,8 @@ def announce(plan: LaunchPlan, result: "StartResult") -> None:
         terminal.notice(f"Nothing to run.{_skipped(plan, 0)}")
         return
     plan = replace(plan, parallel=result.launch.parallel)  # It may have joined another's queue.
+    if plan.hosts:  # Each host that answered has a line of its own.
+        plan = replace(plan, location="", parallel=None)
     terminal.notice(f"Running {_headline(plan, result.launch.xgroup, result.job_count)}")
     for share in result.shares:
         terminal.notice(share)
@@ -98,7 +100,8 @@ def _headline(plan: LaunchPlan, xgroup: str, job_count: int) -> str:
         parts.append(f"{plan.parallel} at a time")
     elif job_count > 1 and not plan.hosts:
         parts.append("all at once")
-    parts.append(plan.location)
+    if plan.location:
+        parts.append(plan.location)
     return f"{', '.join(parts)}.{_skipped(plan, job_count)}"
 
 

@@ -28,7 +28,13 @@ def how_to_return(launches: Sequence[LaunchInfo]) -> str:
         "Wait for them": _command("wait", xgroup),
         "Stop them": _command("stop", xgroup),
     }
-    return f"The jobs carry on.\n{_aligned(steps)}"
+    duties = list(dict.fromkeys(duty for launch in launches for duty in launch.work_left_here))
+    if not duties:
+        return f"The jobs carry on.\n{_aligned(steps)}"
+    return (
+        f"Submitted jobs carry on, but this machine must stay awake and connected for "
+        f"{', '.join(duties)}. With --host, a machine that stays on does that.\n{_aligned(steps)}"
+    )
 
 
 def print_ending(client: Client, watch: Watch, progress: Progress) -> None:
