@@ -1,6 +1,7 @@
 """The manual's commands run as they are written, its links lead somewhere, and its flags exist."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -84,6 +85,19 @@ def with_slurm(workspace, request):
     return {"/scratch/me": workspace.root, "module load": "echo", "~/env/bin/activate": activate}
 
 
+def with_hosts(workspace, request):
+    workspace.sql(f"UPDATE identity SET token = '{os.urandom(4).hex()}'")  # It names a history there.
+    lab = request.getfixturevalue("lab")
+    workspace.write("sweep.yaml", "lr: [0.1, 0.2]")
+    return {
+        "login.cluster": "login",
+        "--partition gpu --trials 40": "--trials 2",
+        "gpu1,gpu2,gpu3": "gpu1,login",
+        "/datasets/mnist": lab.shared,
+        "import --host": "import --dry_run --host",  # Other tests have launches there.
+    }
+
+
 def with_a_server(workspace, request):
     workspace.run("train.py")
     url = "postgresql://me:password@db.example.org/caliban"
@@ -92,6 +106,8 @@ def with_a_server(workspace, request):
 
 # Each prepares the workspace, and returns the real names to put in place of the page's examples.
 SET_UPS = {
+    "README": with_hosts,
+    "hosts": with_hosts,
     "managing": with_a_past_sweep,
     "results": with_a_past_sweep,
     "metrics": with_a_past_sweep,

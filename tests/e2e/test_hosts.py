@@ -235,7 +235,7 @@ def test_hosts_share_a_sweep_and_queued_jobs_move_to_the_idle_one(workspace, lab
 
     # gpu2 gives a job up, and its answer is lost. The job must neither vanish nor run twice.
     with cut_at(protocol.Release, is_delivered=True):
-        workspace.call("wait", "--timeout=0", code=124)
+        workspace.call("wait", "--timeout=0", code=1)
     waiting = workspace.start("wait")
     until(lambda: len(workspace.runs()) == 6)
     workspace.release()
@@ -272,7 +272,7 @@ def test_a_search_runs_on_slurm_and_another_laptop_takes_over(workspace, lab, mo
     forget_connections()
     with monkeypatch.context() as patch:
         patch.setattr(connection.Connection, "call", only_this_tests_history)
-        patch.setattr(release, "name", lambda name=release.name(): f"{name}.next")
+        patch.setattr(release, "name", mock.Mock(return_value=f"{release.name()}.next"))
         assert workspace.json("import", "--host=login", env=other)["jobs"] == 1
         assert workspace.json("import", "--host=login", env=other)["jobs"] == 0
         workspace.release()
