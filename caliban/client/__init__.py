@@ -39,8 +39,17 @@ class Client:
     Each is imported on first use, so that a command pays only for the libraries that it needs.
     """
 
-    def __init__(self, notify: Callable[[str], None]) -> None:
-        self._session = Session(notify)
+    def __init__(
+        self, notify: Callable[[str], None], explain: Callable[[str], None] | None = None
+    ) -> None:
+        """`explain` is told which jobs each selector chose. By default, `notify` is."""
+        self._session = Session(notify, explain)
+
+    def has_history(self) -> bool:
+        """Whether there is one yet. Asking does not create it."""
+        from caliban.store.history import History
+
+        return History.exists()
 
     def __enter__(self) -> "Client":
         return self

@@ -66,14 +66,11 @@ def _earlier_jobs(
     query = JobQuery.from_words(
         follows.jobs, xgroups=[xgroup] if xgroup and exists else (), where=follows.where
     )
-    resolver = Resolver(session, query, to_change=False, ask=True)
-    ids = resolver.ids_in_order()
-    kept = resolver.filtered(Selection(ids=ids))
-    if not kept.ids:
+    ids = Resolver(session, query, to_change=False, ask=True).filtered_in_order()
+    if not ids:
         raise UsageError("None of those jobs meets --where, so there is nothing to go on from.")
-    reconcile_unless_busy(session.launches, kept)
-    chosen = set(kept.ids)
-    return [job_views.require_record(session.history, each) for each in ids if each in chosen]
+    reconcile_unless_busy(session.launches, Selection(ids=ids))
+    return [job_views.require_record(session.history, job_id) for job_id in ids]
 
 
 def _flags_not_typed(plan: Plan, request: RunRequest) -> list[str]:

@@ -40,6 +40,10 @@ class Jobs:
         resolver = Resolver(self._session, query, to_change=to_change, ask=ask)
         return resolver.filtered(resolver.named())
 
+    def ids_in_order(self, query: JobQuery) -> list[int]:
+        """The jobs that the query's ids and selectors stand for. `best:3` is best first."""
+        return Resolver(self._session, query, to_change=False, ask=True).filtered_in_order()
+
     def select_one(self, query: JobQuery) -> int:
         """The id of the one job that the query names. Raises UsageError if it names several."""
         ids = self.ids(self.select(query))

@@ -63,6 +63,12 @@ class Resolver:
             ids += self._ids_of(word)
         return list(dict.fromkeys(ids))
 
+    def filtered_in_order(self) -> list[int]:
+        """Those of `ids_in_order` that meet the query's conditions."""
+        ids = self.ids_in_order()
+        kept = set(self.filtered(Selection(ids=ids)).ids or ())
+        return [job_id for job_id in ids if job_id in kept]
+
     def filtered(self, selection: Selection) -> Selection:
         """Those of the jobs that meet the query's conditions."""
         if not self._query.where:
@@ -82,7 +88,7 @@ class Resolver:
         if not ids:
             raise UsageError(f"{word} matches nothing: there are no {why}.")
         chosen = phrases.job_ids(ids, _MAX_IDS_LISTED)
-        self._session.notify(printable(f"{word} is {chosen}: the {why}."))
+        self._session.explain(printable(f"{word} is {chosen}: the {why}."))
         return ids
 
     def _look_up(

@@ -22,8 +22,11 @@ def legacy_history_path() -> "Path":
 class Session:
     """The history is opened on first use, since importing SQLAlchemy takes a quarter second."""
 
-    def __init__(self, notify: Callable[[str], None]) -> None:
+    def __init__(
+        self, notify: Callable[[str], None], explain: Callable[[str], None] | None = None
+    ) -> None:
         self.notify = notify
+        self.explain = explain or notify
         self._launches: Launches | None = None
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from caliban.metrics.summary import mean_of
 from caliban.results import parameters
+from caliban.results.means import Spread
 from caliban.results.table import Table, Trial
 from caliban.text import phrases
 
@@ -83,6 +84,14 @@ def number(value: float | None) -> str:
     if 1e5 <= abs(value) < 1e9:  # These are usually counts, which read badly with an exponent.
         return f"{value:.0f}"
     return f"{value:.5g}"
+
+
+def spread(value: Spread | None) -> str:
+    if value is None:
+        return "-"
+    if not value.std or math.isnan(value.std):
+        return number(value.mean)
+    return f"{number(value.mean)} \u00b1 {value.std:.2g}"
 
 
 def _no_winner(table: Table) -> str:

@@ -47,14 +47,18 @@ class Setting:
 
     def spread(self, name: str) -> Spread | None:
         """None if no job that succeeded has the metric."""
-        found = (self._value(job, name) for job in self.succeeded)
-        values = [value for value in found if value is not None]
-        if not values:
-            return None
-        if not all(map(math.isfinite, values)):  # One run that diverged must not be averaged away.
-            return Spread(math.nan, math.nan)
-        deviation = statistics.stdev(values) if len(values) > 1 else None
-        return Spread(statistics.mean(values), deviation)
+        return spread_of([self._value(job, name) for job in self.succeeded])
+
+
+def spread_of(found: Sequence[float | None]) -> Spread | None:
+    """Missing values are left out. None if all are missing."""
+    values = [value for value in found if value is not None]
+    if not values:
+        return None
+    if not all(map(math.isfinite, values)):  # One run that diverged must not be averaged away.
+        return Spread(math.nan, math.nan)
+    deviation = statistics.stdev(values) if len(values) > 1 else None
+    return Spread(statistics.mean(values), deviation)
 
 
 def newest_of_each(jobs: Sequence[Row]) -> list[Row]:

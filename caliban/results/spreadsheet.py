@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from caliban.results import parameters
-from caliban.results.means import Setting
+from caliban.results.means import Setting, Spread
 from caliban.results.parameters import ARGS
 from caliban.results.rows import Row
+from caliban.results.sheet import SheetColumn
 from caliban.results.table import Table
 
 # A spreadsheet would run a cell that starts like this as a formula, unless it is a plain number.
@@ -50,6 +51,19 @@ def write_settings(
             row += setting.spread(name) or (None, None)
         rows.append(row)
     _write(out, [*map(table.param_column, params), "n", "failed", *spreads], rows)
+
+
+def write_sheet(out: TextIO, columns: Sequence[SheetColumn]) -> None:
+    """A column of means becomes two: NAME_mean and NAME_std."""
+    cells_by_heading: dict[str, Sequence[object]] = {}
+    for column in columns:
+        if not any(isinstance(cell, Spread) for cell in column.cells):
+            cells_by_heading[column.heading] = column.cells
+            continue
+        for part in Spread._fields:
+            cells = [getattr(cell, part, None) for cell in column.cells]
+            cells_by_heading[f"{column.heading}_{part}"] = cells
+    _write(out, list(cells_by_heading), zip(*cells_by_heading.values(), strict=True))
 
 
 def _parameter(job: Row, name: str) -> str:

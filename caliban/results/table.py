@@ -106,6 +106,10 @@ class Table:
             name = name.removeprefix("metric.")
         return self.find_metric(name) or require(name, self._names)
 
+    def has_column(self, heading: str) -> bool:
+        """Whether a parameter or a metric has this very name."""
+        return heading in self._param_names or heading in self._names
+
     def require_column(self, heading: str) -> Column:
         """The column with this heading, or one named as param.X or metric.X. Raises UsageError.
 

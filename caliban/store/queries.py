@@ -266,7 +266,9 @@ def xgroup_name(connection: Connection, xgroup_id: int) -> str:
 
 
 def xgroup_names(connection: Connection, user: str) -> list[str]:
-    return list(connection.scalars(select(xgroups.c.name).filter_by(user=user)))
+    return list(
+        connection.scalars(select(xgroups.c.name).filter_by(user=user).order_by(xgroups.c.id))
+    )
 
 
 def recent_xgroup_ids(connection: Connection, user: str, last: int) -> list[int]:

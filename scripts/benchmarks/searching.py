@@ -53,7 +53,9 @@ def tpe(bench: Bench) -> None:
 
 def early_stop(bench: Bench) -> None:
     """The example model: 12 random trials of 100 epochs, two at a time, with and without asha"""
-    shutil.copy(Path(__file__).parents[2] / "examples/digits/train.py", bench.project)
+    shutil.copytree(
+        Path(__file__).parents[2] / "examples/digits", bench.project, dirs_exist_ok=True
+    )
     bench.environ["OMP_NUM_THREADS"] = "1"
 
     def sweep(seed: int, *flags: str) -> tuple[float, int]:

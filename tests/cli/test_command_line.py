@@ -211,6 +211,11 @@ def test_the_shell_can_complete_commands_and_flags(workspace):
 
     assert complete("caliban res") == ["resubmit", "resume", "results"]
     assert complete("caliban run --skip") == ["--skip_done"]
+    assert complete("caliban show b") == [] and not workspace.home.exists()
+    workspace.run("-g", "tune", "--tag", "paper", "job.py")
+    assert complete("caliban show t") == ["tag:paper", "tune/"]
+    assert complete("caliban run --from tune/") == ["tune/best", "tune/last", "tune/all"]
+    assert complete("caliban results -g t") == ["tune"]
 
 
 def test_a_closed_pipe_gives_no_traceback(workspace):

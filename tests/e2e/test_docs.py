@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,18 +17,21 @@ from tests.support.google_cloud.services import PROJECT
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 TRAIN = """
-    import argparse
+    import argparse, os
     parser = argparse.ArgumentParser()
     parser.add_argument("--lr", type=float, default=0.01)
     lr = parser.parse_known_args()[0].lr
     for epoch in (1, 2, 3):
         print(f"epoch={epoch} val_loss={lr + 1 / epoch} val_acc={1 - lr - 0.1 / epoch}")
+    os.makedirs("out", exist_ok=True)
+    open("out/last.pt", "w").close()
 """
 # .ci/run does the setting up. The harnesses, the notebook and the plug-in have tests of their own.
 RUN_ELSEWHERE = re.compile(r"scripts/|pip install|pytest|caliban notebook|--platform tmux")
 # What nobody is here to answer or to end, and hardware that the test bed lacks.
 UNATTENDED = {
     "caliban resubmit": "caliban resubmit --yes",
+    "caliban prune": "caliban prune --yes",
     "caliban dashboard": "caliban dashboard --export report.html",
     "--procs_per_worker 8": "--dry_run --procs_per_worker 8",
     "--platform gke": "--detach --platform gke",
@@ -49,6 +53,11 @@ def with_a_past_sweep(workspace, request):
         "-g", "tuning", "--parallel=2", "--sweep=lr=1e-3,1e-2,0.1", "--sweep=seed=1,2,3", "train.py"
     )
     return {"--same_code 17": "--same_code 7"}
+
+
+def in_the_example(workspace, request):
+    shutil.copytree(ROOT / "examples/digits", workspace.project, dirs_exist_ok=True)
+    return {}
 
 
 def with_an_engine(workspace, request):
@@ -98,6 +107,13 @@ def with_hosts(workspace, request):
     }
 
 
+def in_the_example_with_hosts(workspace, request):
+    # The host has no scikit-learn, so that line runs this file's own script.
+    workspace.write("plain.py", TRAIN)
+    on_a_host = {"--parallel auto train.py": "--parallel auto plain.py"}
+    return in_the_example(workspace, request) | with_hosts(workspace, request) | on_a_host
+
+
 def with_a_server(workspace, request):
     workspace.run("train.py")
     url = "postgresql://me:password@db.example.org/caliban"
@@ -106,8 +122,10 @@ def with_a_server(workspace, request):
 
 # Each prepares the workspace, and returns the real names to put in place of the page's examples.
 SET_UPS = {
-    "README": with_hosts,
+    "README": in_the_example_with_hosts,
     "hosts": with_hosts,
+    "tutorial": in_the_example,
+    "follow-up": with_a_past_sweep,
     "managing": with_a_past_sweep,
     "results": with_a_past_sweep,
     "metrics": with_a_past_sweep,
@@ -122,6 +140,8 @@ SET_UPS = {
 @pytest.fixture
 def workspace(workspace):
     workspace.write("train.py", TRAIN)
+    workspace.write("eval.py", "print('test_acc=0.5')")
+    workspace.write("config.yaml", "optim: {lr: 0.1}")
     workspace.write("sweep.yaml", blocks("sweeps", "yaml")[0])
     return workspace
 
@@ -146,7 +166,7 @@ def test_the_commands_run(workspace, request, page):
 @pytest.mark.full
 def test_the_python_runs(workspace):
     testbed.output(sys.executable, "-c", "\n".join(blocks("python", "python")))
-    assert workspace.states() == ["SUCCEEDED"] * 4
+    assert workspace.states() == ["SUCCEEDED"] * 7
 
 
 @pytest.mark.full

@@ -86,7 +86,7 @@ def test_a_lightning_script_from_python(workspace, monkeypatch):
 
 @pytest.mark.full
 def test_the_example_of_the_readme_from_python(workspace, monkeypatch):
-    shutil.copy(ROOT / "examples/digits/train.py", workspace.project)
+    shutil.copytree(ROOT / "examples/digits", workspace.project, dirs_exist_ok=True)
     group = run_from_a_thread_elsewhere(workspace, monkeypatch, {"lr": [1e-3, 1e-2], "width": 64})
     results = group.results()
     assert list(results["lr"]) == [1e-2, 1e-3]

@@ -17,6 +17,12 @@ def _picture(text: str) -> str:
     return options.path(text)
 
 
+def _smoothing(text: str) -> float:
+    if options.number(text) >= 1:
+        raise ValueError("expected a number from 0 up to but not including 1, such as 0.9")
+    return float(text)
+
+
 def _port(text: str) -> int:
     if not 0 < options.count(text) < 2**16:
         raise ValueError("expected a port, from 1 to 65535")
@@ -322,12 +328,27 @@ _COMMANDS = (
                 "in place of any saved before. Other commands then follow it.",
             ),
             *_READING_METRICS,
-            Option("csv", "Print CSV."),
+            Option(
+                "columns",
+                "Show just these: parameters, metrics, id, status, tag, duration, peak_memory and "
+                "the like. With --mean_over, also n and failed.",
+                parse=options.text,
+                metavar="A,B",
+                repeatable=True,
+            ),
+            Option(
+                "format",
+                "How to write the table (default: table).",
+                parse=options.one_of("table", "csv", "markdown", "latex"),
+                metavar="table|csv|markdown|latex",
+            ),
+            Option("csv", "The same as --format csv."),
             JSON,
         ),
         examples=(
             "caliban results -g tune --where 'lr<0.01'",
             "caliban results --at_best val_acc --mean_over seed --save",
+            "caliban results -g test --mean_over seed --format latex",
         ),
     ),
     Command(
@@ -348,6 +369,24 @@ _COMMANDS = (
         operands="[JOB...]",
         options=(
             *_RANKING_JOBS,
+            ranking_options.MEAN_OVER._replace(
+                help="Draw the mean of the jobs that differ only in this parameter, with a band of "
+                "one deviation in a picture."
+            ),
+            Option(
+                "smooth",
+                "Smooth each curve with a moving average of this weight, such as 0.9.",
+                parse=_smoothing,
+                metavar="WEIGHT",
+                default=0,
+            ),
+            Option(
+                "x",
+                "What to draw along the horizontal axis (default: step).",
+                parse=options.one_of("step", "epoch", "time"),
+                metavar="step|epoch|time",
+                default="step",
+            ),
             Option("log", "Use a logarithmic scale."),
             Option(
                 "output",

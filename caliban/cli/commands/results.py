@@ -16,12 +16,13 @@ from caliban.client.values import Selection, SyncReport
 from caliban.config.ranking import RankingConfig
 from caliban.config.typed import Config
 from caliban.errors import UsageError
-from caliban.results import spreadsheet
+from caliban.results import sheet, spreadsheet, typesetting
 from caliban.results.means import Setting
 from caliban.results.rows import Row
 from caliban.results.table import Table
 
 _DEFAULT_ROWS = 50
+_TYPESET = ("markdown", "latex")
 
 
 class Flags(Config):
@@ -29,6 +30,8 @@ class Flags(Config):
     where: tuple[str, ...]
     max_jobs: int | None
     save: bool
+    columns: tuple[str, ...]
+    format: str | None
     csv: bool
     json: bool
 
@@ -36,8 +39,7 @@ class Flags(Config):
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
     ranking = invocation.read(RankingConfig)
-    if flags.json and flags.csv:
-        raise UsageError("--json and --csv disagree. Drop one.")
+    output_format = _output_format(flags)
     query = selection.job_query(invocation)
     if flags.save and (query.ids or query.selectors):
         raise UsageError("--save remembers a ranking for a group. Name one with -g, not job ids.")
@@ -49,7 +51,9 @@ def main(client: Client, invocation: Invocation) -> int:
         table = client.results.table(jobs, ranking, flags.where)
     metrics = [table.require_metric(name) for name in flags.metric]
 
-    if flags.json or flags.csv:
+    if table.jobs and (flags.columns or output_format in _TYPESET):
+        _print_sheet(table, metrics, output_format, flags)
+    elif output_format in ("json", "csv"):
         _print_for_programs(client, table, metrics, report, flags)
         if table.is_in_doubt:
             terminal.notice(result_output.ranking(table))
@@ -60,6 +64,40 @@ def main(client: Client, invocation: Invocation) -> int:
     for warning in client.results.warnings(jobs, table):
         terminal.notice(warning)
     return 0
+
+
+def _output_format(flags: Flags) -> str:
+    chosen = {"json": flags.json, "csv": flags.csv, flags.format: bool(flags.format)}
+    formats = [name for name, is_chosen in chosen.items() if name and is_chosen]
+    if len(formats) > 1:
+        typed = [f"--format {name}" if name == flags.format else f"--{name}" for name in formats]
+        raise UsageError(f"{typed[0]} and {typed[1]} disagree. Drop one.")
+    if flags.json and flags.columns:
+        raise UsageError("--json has every column. Drop --columns, or use --format csv.")
+    return formats[0] if formats else "table"
+
+
+def _print_sheet(table: Table, metrics: Sequence[str], output_format: str, flags: Flags) -> None:
+    headings = [name.strip() for names in flags.columns for name in names.split(",")]
+    if headings:
+        headings += map(table.metric_column, metrics)
+    else:
+        headings = sheet.usual_headings(table, metrics or table.metrics)
+    limit = flags.max_jobs or None
+    if output_format not in _TYPESET and not table.mean_over and sheet.ID not in headings:
+        headings.insert(0, sheet.ID)
+    columns = sheet.of_table(table, list(dict.fromkeys(headings)), limit)
+    ranking = result_output.ranking(table)
+    if output_format == "table":
+        print(result_output.sheet_table(columns), "", ranking, sep="\n")
+        return
+    if output_format == "csv":
+        spreadsheet.write_sheet(sys.stdout, columns)
+    elif output_format == "latex":
+        print(typesetting.latex(columns, caption=ranking))
+    else:
+        print(typesetting.markdown(columns))
+    terminal.notice(ranking)
 
 
 def _print_for_people(table: Table, metrics: Sequence[str], max_jobs: int | None) -> None:

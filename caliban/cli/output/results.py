@@ -1,13 +1,13 @@
 """A table of results as text for a terminal."""
 
-import math
 from collections.abc import Sequence
 
 from caliban.cli.output.tables import table as lay_out
-from caliban.results import analysis, description, parameters
+from caliban.results import analysis, description, parameters, sheet
 from caliban.results.description import number
-from caliban.results.means import Setting, Spread
+from caliban.results.means import Setting
 from caliban.results.rows import Row
+from caliban.results.sheet import SheetColumn
 from caliban.results.table import Table
 from caliban.text.terminal_codes import printable
 
@@ -38,11 +38,16 @@ def settings_table(table: Table, settings: Sequence[Setting], metrics: Sequence[
             len(setting.succeeded),
             setting.failed_count,
             *(parameters.cell(setting, name) for name in params),
-            *(_spread(setting.spread(name)) for name in metrics),
+            *(description.spread(setting.spread(name)) for name in metrics),
         ]
         for setting in settings
     ]
     return _lay_out(table, ["N", "FAILED"], params, metrics, rows)
+
+
+def sheet_table(columns: Sequence[SheetColumn]) -> str:
+    numeric = [index for index, column in enumerate(columns) if column.is_numeric]
+    return lay_out([each.heading for each in columns], sheet.as_rows(columns), never_cut=numeric)
 
 
 def best_trial(table: Table) -> str | None:
@@ -75,14 +80,6 @@ def analysis_lines(table: Table) -> list[str]:
         listed = ", ".join(f"{name} {share:.0%}" for name, share in shares)
         lines.append(f"Share of the ranking that each explains: {listed}.")
     return [printable(line) for line in lines]
-
-
-def _spread(spread: Spread | None) -> str:
-    if spread is None:
-        return "-"
-    if not spread.std or math.isnan(spread.std):
-        return number(spread.mean)
-    return f"{number(spread.mean)} \u00b1 {spread.std:.2g}"
 
 
 def _lay_out(
