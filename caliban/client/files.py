@@ -126,8 +126,9 @@ def _download(launch: Launch, job: JobRecord, globs: Sequence[str], folder: Path
     """Copy at least the outputs that match into the folder, and return their paths."""
     if globs and (job.status.is_terminal() or launch.hosted) and launch.keeps_outputs:
         storage = storage_of(launch.backend)
-        paths = _paths(storage.list(launch.ref(job)), globs)
-        storage.download(launch.ref(job), paths, folder)
+        with storage.kept_open():
+            paths = _paths(storage.list(launch.ref(job)), globs)
+            storage.download(launch.ref(job), paths, folder)
         return sorted(paths)
     launch.backend.fetch_outputs(launch.ref(job), folder)
     return sorted(_paths(list_folder(folder), globs))

@@ -59,9 +59,8 @@ class Resolver:
             missing = set(ids) - set(queries.job_ids(connection, Selection(ids=ids)))
         if missing:
             raise no_such_job(min(missing))
-        for word in self._query.selectors:
-            ids += self._ids_of(word)
-        return list(dict.fromkeys(ids))
+        selected = [job_id for word in self._query.selectors for job_id in self._ids_of(word)]
+        return list(dict.fromkeys([*selected, *ids]))
 
     def filtered_in_order(self) -> list[int]:
         """Those of `ids_in_order` that meet the query's conditions."""
@@ -79,7 +78,8 @@ class Resolver:
 
     def _ids_of(self, word: str) -> list[int]:
         selector = selectors.parse(word)
-        assert not isinstance(selector, Id), "a query keeps its ids apart"
+        if isinstance(selector, Id):
+            return [selector.id]
         if isinstance(selector, Best):
             ids, why = self._best(word, selector)
         else:

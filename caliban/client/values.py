@@ -63,8 +63,9 @@ class JobQuery:
         """Each word is an id or a selector. Raises UsageError for one that is neither."""
         parsed = {word: selectors.parse(word) for word in words}
         ids = [each.id for each in parsed.values() if isinstance(each, selectors.Id)]
-        others = [word for word, each in parsed.items() if not isinstance(each, selectors.Id)]
-        return cls(ids=ids, selectors=others, xgroups=xgroups, where=where, user=user)
+        # The ids stay among any selectors too, so that the words keep their order.
+        in_order = list(parsed) if len(ids) < len(parsed) else []
+        return cls(ids=ids, selectors=in_order, xgroups=xgroups, where=where, user=user)
 
     @property
     def names_jobs(self) -> bool:

@@ -10,6 +10,7 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from caliban._os import files
 from caliban.snapshot.program import Program
@@ -18,6 +19,7 @@ WORKDIR = "/usr/app"  # Where the code is in a container, and where jobs start.
 # A file in the job's folder that lists the code which was copied there. Once it exists the code is
 # not copied again, so that a restart cannot overwrite the job's work.
 CODE_LIST = ".caliban-code"
+CODE_LOCK = f"{CODE_LIST}.lock"  # A folder, which the replica that copies the code makes.
 # A file in the job's folder that lists what was put there before it started. The code is not copied
 # over those files.
 KEEP_LIST = ".caliban-keep"
@@ -28,6 +30,25 @@ _FIND_GPU_DRIVER = (
     'n=/usr/local/nvidia; if [ -d $n ]; then export PATH="$PATH:$n/bin" '
     'LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$n/lib64"; fi; '
 )
+
+
+class CopiedCode(NamedTuple):
+    """What `CODE_LIST` says about a job's folder."""
+
+    paths: set[str]
+    copied_at: float
+
+    @classmethod
+    def from_list(cls, text: str, modified: float) -> "CopiedCode":
+        return cls({os.path.normpath(name) for name in text.split("\n")}, modified)
+
+    def includes(self, path: str, modified: float, link: str | None) -> bool:
+        """Whether a file or a link is still as the entry point made it, or is only bytecode."""
+        if "__pycache__" in path.split("/"):
+            return True
+        if link is not None:
+            return path in self.paths or link.startswith(f"{WORKDIR}/")
+        return path in self.paths and modified < self.copied_at
 
 
 def command(program: Program, shared: Sequence[str] = ()) -> list[str]:
@@ -51,7 +72,7 @@ def command(program: Program, shared: Sequence[str] = ()) -> list[str]:
     # They wait for two minutes at most, because the one with the lock may have been killed.
     wait_for_turn = (
         f'ready() {{ [ "$d" = {WORKDIR} ] || [ -e {CODE_LIST} ]; }}; n=0; '
-        f"until ready || [ ! -w . ] || [ $n = 120 ] || mkdir {CODE_LIST}.lock 2>/dev/null; "
+        f"until ready || [ ! -w . ] || [ $n = 120 ] || mkdir {CODE_LOCK} 2>/dev/null; "
         "do sleep 1; n=$((n + 1)); done; "
     )
     copy_code = (
@@ -83,20 +104,17 @@ def clear_code(folder: Path) -> None:
     code_list = folder / CODE_LIST
     if code_list.is_symlink() or not code_list.is_file():
         return
-    copied = {os.path.normpath(name) for name in os.fsdecode(code_list.read_bytes()).split("\n")}
-    copied_at = code_list.stat().st_mtime
+    code = CopiedCode.from_list(os.fsdecode(code_list.read_bytes()), code_list.stat().st_mtime)
     for name in list(files.walk(folder)):
         path = folder / name
-        if path.is_symlink():
-            is_from_image = name in copied or os.readlink(path).startswith(f"{WORKDIR}/")
-        else:
-            is_from_image = name in copied and path.stat().st_mtime < copied_at
-        if is_from_image or "__pycache__" in Path(name).parts:
+        link = os.readlink(path) if path.is_symlink() else None
+        if code.includes(name, path.lstat().st_mtime, link):
             with suppress(PermissionError):
                 path.unlink()
     code_list.unlink()
-    files.remove_if_empty(f"{code_list}.lock")
+    (folder / KEEP_LIST).unlink(missing_ok=True)
+    files.remove_if_empty(folder / CODE_LOCK)
     for directory, _, _ in os.walk(folder, topdown=False):
         name = os.path.relpath(directory, folder)
-        if name != "." and (name in copied or name.endswith("__pycache__")):
+        if name != "." and (name in code.paths or name.endswith("__pycache__")):
             files.remove_if_empty(directory)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from caliban._os import files
+from caliban.runtime import guards
 from caliban.store import deletion, queries
 from caliban.store.records import JobRecord, Selection
 from caliban.sync import layout
@@ -63,4 +64,5 @@ def _remove_launch_files(launch: Launch) -> None:
     for path in (launch.supervisor_log, *launch.notification_receipts()):
         path.unlink(missing_ok=True)
     files.remove_tree(layout.git_templates(launch.token, launch.code.work_dir))
+    files.remove_tree(launch.folder / guards.FOLDER)
     files.remove_if_empty(launch.folder)

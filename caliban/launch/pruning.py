@@ -1,7 +1,8 @@
 """Removes ended jobs' outputs, and keeps their records, code, logs and metrics."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,6 +61,7 @@ def plan(
 
     removals = []
     passed_over = defaultdict(list)
+    candidates = []
     for folder, attempts in by_folder.items():
         newest = attempts[-1]
         blocker = next((job for job in reversed(attempts) if job.id in protected), None)
@@ -68,8 +70,11 @@ def plan(
         elif used_by_others.get(folder, 0) > newest.id:
             passed_over["sharing outputs with a later attempt"].append(newest.id)
         else:
-            launch = launches.of(newest)
-            stored = storage_of(launch.backend).list(launch.ref(newest))
+            candidates.append(attempts)
+    with _storages_kept_open(launches, [attempts[-1] for attempts in candidates]):
+        for attempts in candidates:
+            launch = launches.of(attempts[-1])
+            stored = storage_of(launch.backend).list(launch.ref(attempts[-1]))
             files = output_globs.matching(stored, globs) if globs else stored
             if files:
                 removals.append(Removal(attempts, files))
@@ -78,20 +83,31 @@ def plan(
 
 def carry_out(launches: Launches, pruning: PrunePlan) -> None:
     """Each job is marked before its files go, so that none is used with some of them missing."""
-    for removal in pruning.removals:
-        newest = removal.jobs[-1]
-        with launches.history.write() as connection:
-            # Time has passed while the user was asked.
-            heir = queries.next_attempt(connection, newest.id)
-            if newest.id in lineage.needed_parents(connection) or (heir and heir.outputs_of):
-                raise CalibanError(f"A new job needs the outputs of job {newest.id}. Try again.")
-            for job in removal.jobs:
-                globs = dict.fromkeys(
-                    [*job.details.get(PRUNED, ()), *(pruning.globs or [_EVERYTHING])]
-                )
-                lineage.set_details(connection, job, {PRUNED: list(globs)})
-        launch = launches.of(newest)
-        storage_of(launch.backend).remove(launch.ref(newest), [f.path for f in removal.files])
+    with _storages_kept_open(launches, [removal.jobs[-1] for removal in pruning.removals]):
+        for removal in pruning.removals:
+            _remove(launches, removal, pruning.globs or [_EVERYTHING])
+
+
+@contextmanager
+def _storages_kept_open(launches: Launches, jobs: Sequence[JobRecord]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for launch in set(map(launches.of, jobs)):
+            stack.enter_context(storage_of(launch.backend).kept_open())
+        yield
+
+
+def _remove(launches: Launches, removal: Removal, removed_globs: Sequence[str]) -> None:
+    newest = removal.jobs[-1]
+    with launches.history.write() as connection:
+        # Time has passed while the user was asked.
+        heir = queries.next_attempt(connection, newest.id)
+        if newest.id in lineage.needed_parents(connection) or (heir and heir.outputs_of):
+            raise CalibanError(f"A new job needs the outputs of job {newest.id}. Try again.")
+        for job in removal.jobs:
+            globs = dict.fromkeys([*job.details.get(PRUNED, ()), *removed_globs])
+            lineage.set_details(connection, job, {PRUNED: list(globs)})
+    launch = launches.of(newest)
+    storage_of(launch.backend).remove(launch.ref(newest), [f.path for f in removal.files])
 
 
 def _protected(

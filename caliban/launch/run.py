@@ -66,7 +66,10 @@ def plan_run(
     seed = requested.search.seed
     if seed is None:
         seed = int.from_bytes(os.urandom(3), "big")
-    grids = parse_grids(sweep_source, sweep.axes, notify)
+    axes = sweep.axes
+    if sweep.arg_style != "hydra":  # So `--sweep=--lr=1` passes `--lr 1`, as `--sweep lr=1` does.
+        axes = tuple(axis.removeprefix("--") for axis in axes)
+    grids = parse_grids(sweep_source, axes, notify)
     points = Sweep(
         grids,
         sweep.arg_style,

@@ -8,13 +8,18 @@ other can only be read from.
 import os
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
-from pathlib import Path
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from caliban._os import files
 from caliban.errors import CalibanError
+from caliban.image.entry import WORKDIR
 from caliban.platform.api import Backend, JobRef
+
+# Where a job in a container can find its outputs.
+_FOLDERS_IN_CONTAINERS = (WORKDIR, "/caliban/outputs")
 
 
 class StoredFile(NamedTuple):
@@ -22,6 +27,7 @@ class StoredFile(NamedTuple):
     size: int
     modified: float  # Seconds since the epoch.
     link: str | None = None  # Where it points, if it is a symbolic link.
+    points_at: str | None = None  # The path of that among the outputs, if it is there.
 
 
 class OutputStorage(ABC):
@@ -32,6 +38,10 @@ class OutputStorage(ABC):
 
     # Jobs whose storages have equal locations can be given each other's files directly.
     location: Hashable = None
+
+    def kept_open(self) -> AbstractContextManager[None]:
+        """Calls within the block may share a connection that is slow to make."""
+        return nullcontext()
 
     @abstractmethod
     def list(self, job: JobRef) -> Sequence[StoredFile]:
@@ -78,38 +88,68 @@ def storage_of(backend: Backend) -> OutputStorage:
     return ReadOnlyStorage(backend)
 
 
-def list_folder(folder: Path) -> list[StoredFile]:
+def list_folder(folder: Path, paths: Iterable[str] | None = None) -> list[StoredFile]:
+    """The files and links in a folder; or only those at `paths`."""
     if folder.is_symlink():  # The job has put a link in the place of its own folder.
         return []
     found = []
-    for name in files.walk(folder):
-        path = folder / name
-        status = path.lstat()
-        link = os.readlink(path) if path.is_symlink() else None
-        found.append(StoredFile(name, status.st_size, status.st_mtime, link))
+    for name in files.walk(folder) if paths is None else paths:
+        status = (folder / name).lstat()
+        file = StoredFile(name, status.st_size, status.st_mtime)
+        if (folder / name).is_symlink():
+            file = file._replace(link=os.readlink(folder / name), points_at=_target(folder, name))
+        found.append(file)
     return found
 
 
-def copy_files(source: Path, paths: Sequence[str], target: Path) -> None:
-    """Copy files with their times, as reflinks where the filesystem can. Links stay links.
+def target_within(path: str, link: str, roots: Iterable[str] = ()) -> str | None:
+    """The output that the link at `path` points at. None if it leads elsewhere.
 
-    A link to a file in `source` is made to point at the copy, so nothing can write through it.
+    `roots` are the paths by which the job knew its folder, besides the usual ones of containers.
     """
-    real_source = os.path.realpath(source)
+    target = PurePosixPath(os.path.normpath(os.path.join(os.path.dirname(path), link)))
+    if not target.is_absolute():
+        return None if target.parts[:1] == ("..",) else str(target)
+    root = next(filter(target.is_relative_to, (*roots, *_FOLDERS_IN_CONTAINERS)), None)
+    return str(target.relative_to(root)) if root else None
+
+
+def _target(folder: Path, name: str) -> str | None:
+    link = os.readlink(folder / name)
+    if os.path.isabs(link):  # It may name the folder by way of another link.
+        link = os.path.join(os.path.realpath(os.path.dirname(link)), os.path.basename(link))
+    return target_within(name, link, [os.path.realpath(folder)])
+
+
+def portable_link(folder: Path, name: str) -> str:
+    """What a copy of the link should point at. One to another output becomes relative.
+
+    Otherwise a job could write through it into the folder that it was copied from.
+    """
+    target = _target(folder, name)
+    if target is None:
+        return os.readlink(folder / name)
+    return os.path.relpath(f"/{target}", os.path.dirname(f"/{name}"))
+
+
+def make_links_relative(folder: Path, paths: Iterable[str]) -> None:
     for name in paths:
-        old, new = source / name, target / name
+        if (folder / name).is_symlink():
+            link = portable_link(folder, name)
+            (folder / name).unlink()
+            (folder / name).symlink_to(link)
+
+
+def copy_files(source: Path, paths: Sequence[str], target: Path) -> None:
+    """Copy files with their times, as reflinks where the filesystem can. Links stay links."""
+    for name in paths:
+        new = target / name
         new.parent.mkdir(parents=True, exist_ok=True)
         new.unlink(missing_ok=True)
-        if not old.is_symlink():
-            files.clone(old, new)
-            continue
-        destination = Path(os.path.realpath(old))
-        if destination.is_relative_to(real_source):
-            new.symlink_to(
-                os.path.relpath(target / destination.relative_to(real_source), new.parent)
-            )
+        if (source / name).is_symlink():
+            new.symlink_to(portable_link(source, name))
         else:
-            new.symlink_to(os.readlink(old))
+            files.clone(source / name, new)
 
 
 class FolderStorage(OutputStorage):

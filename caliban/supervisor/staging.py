@@ -48,7 +48,10 @@ class Stager:
             record = queries.job_record(connection, job.id)
         assert record, "a job that has not ended cannot be deleted"
         try:
-            return self._stage(record)
+            if not record.inputs.parent and not self._launch.config.lineage.outputs_launch:
+                return self._stage(record)
+            with storage_of(self._launch.backend).kept_open():
+                return self._stage(record)
         except HistoryError:
             raise
         except UsageError as error:

@@ -1,10 +1,7 @@
 """What a job is given besides its code and its arguments."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any, NamedTuple
-
-_NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 class FileValue(NamedTuple):
@@ -30,11 +27,11 @@ class Parent(NamedTuple):
 class Inputs(NamedTuple):
     """Most jobs have none of these. The history stores those that a job has, as JSON."""
 
-    variables: Mapping[str, str] = _NOTHING  # Sweep values, for `--arg_style env`.
-    file_values: Mapping[str, FileValue] = _NOTHING  # Sweep values, for `--params_file`.
+    variables: Mapping[str, str] = {}  # Sweep values, for `--arg_style env`.
+    file_values: Mapping[str, FileValue] = {}  # Sweep values, for `--params_file`.
     parent: Parent | None = None
     # For each key of `--pick`, the path that it matched. None until the parent has been looked at.
-    picks: Mapping[str, str | None] = _NOTHING
+    picks: Mapping[str, str | None] = {}
     like: int | None = None  # The job that `--like` took for a model.
 
     def to_json(self) -> dict[str, Any]:

@@ -14,8 +14,8 @@ _VARIABLE_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]*")
 
 
 def flag_name(key: str) -> str:
-    """A key that starts with a dash keeps the dashes that it has."""
-    return key if key.startswith("-") else f"--{key}"
+    """A key such as `-b` is a flag already. As in Google's Caliban, `--b` gets two more dashes."""
+    return key if re.match("-[^-]", key) else f"--{key}"
 
 
 def variable(key: str, value: Any) -> str | None:

@@ -4,7 +4,6 @@ A glob matches the end of a path, so `*.pt` and `out/last.pt` match at any depth
 one name, and `**` crosses folders. A glob that matches a folder takes all that is in it.
 """
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePosixPath
 
@@ -38,16 +37,8 @@ def at_or_under(stored: Sequence[StoredFile], paths: Iterable[str]) -> list[Stor
 
 def with_link_targets(stored: Sequence[StoredFile], chosen: Sequence[StoredFile]) -> list[str]:
     """The paths of the chosen files, and of the stored ones that the chosen links point at."""
-    paths = {file.path for file in chosen}
-    for file in chosen:
-        if file.link is None:
-            continue
-        target = os.path.normpath(os.path.join(os.path.dirname(file.path), file.link))
-        # An absolute link names the job's folder as the job saw it, which ends in one of these.
-        for marker in ("/outputs/", "/usr/app/"):
-            target = target.partition(marker)[2] or target if os.path.isabs(target) else target
-        paths.update(each.path for each in at_or_under(stored, [target]))
-    return sorted(paths)
+    targets = at_or_under(stored, [file.points_at for file in chosen if file.points_at])
+    return sorted({file.path for file in (*chosen, *targets)})
 
 
 def _matcher(glob: str) -> Callable[[str], bool]:

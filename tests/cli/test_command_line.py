@@ -34,8 +34,9 @@ def test_the_help_of_run_opens_with_examples_and_the_usual_flags(workspace):
     titles = [section.partition(":\n")[0] for section in rest]
     assert "Hardware" in titles
     assert not [title for title in titles if "--platform" in title]
-    workspace.write("train.py")
+    workspace.write("train.py", "print('val_acc=0.5')")
     workspace.write("sweep.yaml", "lr: [1]")
+    workspace.run("-g", "tune", "train.py")
     for example in examples.splitlines()[1:]:
         workspace.call("run", "--dry_run", *shlex.split(example)[2:])
 

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("either_database")
 JOB_KEYS = (
     "id experiment_id attempt retry_of restarts exit_code xgroup user platform status container "
     "code output_dir url reason message args params all_params created started ended checked stale "
-    "superseded"
+    "superseded tags note host parent duration cpu_time peak_memory gpu_memory"
 )
 
 

@@ -39,7 +39,11 @@ def child_of(folder, files):
         ({"metrics.csv": ROWS}, {"metrics.csv": ROWS}, {"loss": [(1, 0.9), (2, 0.8)]}),
         ({"results.json": '{"acc": 0.5}'}, {"results.json": '{"acc": 0.5}'}, {"acc": [(0, 0.5)]}),
         # It added its result to the parent's.
-        ({"results.json": '{"a": 1}'}, {"results.json": '{"a": 1, "f1": 0.5}'}, {"f1": [(0, 0.5)]}),
+        (
+            {"results.json": '{"acc": 0.9}'},
+            {"results.json": '{"acc": 0.9, "f1": 0.5}'},
+            {"f1": [(0, 0.5)]},
+        ),
         # It resumed from an earlier checkpoint than the parent's last.
         (
             {

@@ -73,7 +73,7 @@ def test_a_stop_reaches_those_that_were_claimed_ahead(workspace, start, is_super
 
 def test_only_a_run_of_quick_endings_starts_prefetching():
     with mock.patch("time.monotonic", return_value=0) as clock:
-        prefetcher = ClaimPrefetcher(mock.Mock(), mock.Mock(backend=mock.Mock(pace=0)), parallel=2)
+        prefetcher = ClaimPrefetcher(mock.Mock(), mock.Mock(backend=mock.Mock(pace=0)))
         prefetcher.note_ended_jobs(1)
         clock.return_value = 0.5
         prefetcher.note_ended_jobs(30)

@@ -25,7 +25,7 @@ def test_a_range_has_pythons_meaning():
 
 
 def test_a_key_keeps_its_dashes_and_can_be_a_variable():
-    assert points("-b=16 --lr=1")[0].args == ["--lr", "1", "-b", "16"]
+    assert points("-b=16 lr=1")[0].args == ["-b", "16", "--lr", "1"]
     assert points("-b=16", style="equals")[0].args == ["-b=16"]
     (point,) = points("LR=1e-3 AMP=true NONE=null", style="env")
     assert (point.args, point.inputs.variables) == ([], {"AMP": "true", "LR": "1e-3"})

@@ -134,7 +134,7 @@ _COMMANDS = (
             "caliban run --host gpu1 --sweep lr=1e-3,1e-2 --parallel auto train.py",
             "caliban run --platform slurm --gpus 1 --experiment_config sweep.yaml train.py",
             "caliban run --like tune/best:2 --sweep 'seed=range(1,6)'",
-            "caliban run -g test --from tune/best:3 --pick ckpt='**/*.ckpt' eval.py",
+            "caliban run -g long --from tune/best -- --resume out/last.pt --epochs 100",
         ),
     ),
     Command(

@@ -98,7 +98,7 @@ class Account:
             raise backoff.error
         try:
             self.token()  # Get this first, so that a failure to is not taken for a lost reply.
-            return dict(request.execute())
+            return dict(request.execute() or {})
         except HttpError as error:
             problem = from_response(error.resp.status, error.resp, error.content)
             if isinstance(problem, Throttled):
@@ -142,6 +142,14 @@ class Account:
                 file.writelines(response.iter_content(2**20))
         except (requests.RequestException, GoogleAuthError) as error:
             raise _no_answer(error) from error
+
+    def upload(self, url: str, file: BinaryIO) -> None:
+        try:
+            response = self._session.post(url, data=file, timeout=_TIMEOUT)
+        except (requests.RequestException, GoogleAuthError) as error:
+            raise _no_answer(error) from error
+        if not response.ok:
+            raise from_response(response.status_code, response.headers, response.content)
 
     def pages(self, method: Any, **arguments: Any) -> Iterator[Json]:
         """Yield every page of a list method. An empty page need not be the last."""

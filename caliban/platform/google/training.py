@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from caliban.config.options import Options
 from caliban.errors import CalibanError, MissingFlagError, UsageError
@@ -44,10 +44,14 @@ from caliban.platform.google.errors import (
     Throttled,
 )
 from caliban.platform.google.options import AccountConfig, TrainingConfig
+from caliban.platform.output_storage import HasRemoteStorage
 from caliban.platform.replicas import Replica, ReplicaGroup, ReplicatedBackend, refuse
 from caliban.runtime import causes, times
 from caliban.snapshot.program import Program
 from caliban.snapshot.store import Snapshot
+
+if TYPE_CHECKING:
+    from caliban.platform.google.storage import BucketStorage
 
 # Both services run each role in a pool of machines, and give the lead a pool of its own.
 LEAD = "lead"
@@ -78,7 +82,7 @@ _MIN_DISK_GIGABYTES = 100
 _LOG_RETENTION = 30 * 86400  # Seconds for which Cloud Logging keeps entries by default.
 
 
-class TrainingBackend(GoogleCloudMixin, ReplicatedBackend):
+class TrainingBackend(GoogleCloudMixin, ReplicatedBackend, HasRemoteStorage):
     protocol = PROTOCOL
     supports_root = True
     outputs_flag = "--output_uri gs://..."
@@ -208,11 +212,17 @@ class TrainingBackend(GoogleCloudMixin, ReplicatedBackend):
         self.fetch_matching(job, folder, ["*"])
 
     def fetch_matching(self, job: JobRef, folder: Path, patterns: Sequence[str]) -> None:
-        from caliban.platform.google import storage
+        if self.config.output_uri:
+            self.output_storage().fetch(job, folder, patterns)
 
-        uri = self._output_uri(job)
-        if uri:
-            storage.fetch(self.account, uri, folder, patterns)
+    def output_storage(self) -> "BucketStorage":
+        from caliban.platform.google.storage import BucketStorage
+
+        assert self.config.output_uri
+        return BucketStorage(self.account, self.config.output_uri)
+
+    def runs_entry_point(self) -> bool:
+        return not self.config.image.image_tag
 
     def clean_up(self, jobs: Sequence[JobRef]) -> None:
         """Does nothing: a finished job costs nothing, and its record belongs to the project."""

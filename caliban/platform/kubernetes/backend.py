@@ -36,6 +36,7 @@ from caliban.platform.kubernetes import Json, kubeconfig, links, manifest, names
 from caliban.platform.kubernetes.kinds import KINDS, Job, Kind
 from caliban.platform.kubernetes.kubeconfig import Address
 from caliban.platform.kubernetes.options import OPTIONS, KubernetesConfig
+from caliban.platform.output_storage import HasRemoteStorage, OutputStorage
 from caliban.platform.replicas import ReplicaGroup, ReplicatedBackend, refuse
 from caliban.runtime.paths import JobPaths
 from caliban.snapshot.program import Program
@@ -51,9 +52,13 @@ if TYPE_CHECKING:
 # The key in a job's details for pods that still run after its end, and that its policy removes.
 _LEFTOVER_PODS = "leftover_pods"
 _Result = TypeVar("_Result")
+# The last three are those of GKE.
+_OPTIONS_THAT_LOCATE_OUTPUTS = (
+    "output_volume context namespace project_id zone cluster_name".split()
+)
 
 
-class KubernetesBackend(ReplicatedBackend):
+class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
     protocol = PROTOCOL
     supports_root = True
     options: ClassVar[Sequence[Option]] = OPTIONS
@@ -199,8 +204,13 @@ class KubernetesBackend(ReplicatedBackend):
         if not self.config.output_volume:
             return
         running = next((pod for pod in self._pods(job, self._lead) if pod.is_running), None)
-        pod_template = self._kind.lead_template(self._manifest(job)["spec"])
-        outputs.fetch(self._client_for(job), running, pod_template, folder, patterns)
+        outputs.fetch(self._client_for(job), running, self._lead_template(job), folder, patterns)
+
+    def output_storage(self) -> OutputStorage:
+        return self._volume_storage
+
+    def runs_entry_point(self) -> bool:
+        return not self.config.image.image_tag
 
     def clean_up(self, jobs: Sequence[JobRef]) -> None:
         self._delete_all(self._kind.resource, jobs)
@@ -453,6 +463,16 @@ class KubernetesBackend(ReplicatedBackend):
 
     def _manifest(self, job: JobRef) -> Json:
         return manifest.bind(job, self._object_name(job))
+
+    def _lead_template(self, job: JobRef) -> Json:
+        return self._kind.lead_template(self._manifest(job)["spec"])
+
+    @cached_property
+    def _volume_storage(self) -> OutputStorage:
+        from caliban.platform.kubernetes.storage import VolumeStorage
+
+        location = tuple(self.context.options.get(name) for name in _OPTIONS_THAT_LOCATE_OUTPUTS)
+        return VolumeStorage(location, self._client_for, self._lead_template)
 
     def _object_name(self, job: JobRef) -> str:
         return names.object_name(job, self.config.naming.name)

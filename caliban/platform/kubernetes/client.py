@@ -7,7 +7,7 @@ from one release to the next.
 import json
 import re
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 from urllib.parse import urlencode
 
@@ -24,7 +24,7 @@ _PAGE_SIZE = 500
 _STRICT = {"fieldValidation": "Strict"}  # Otherwise a misspelt field is dropped with a warning.
 _ACCESS_REVIEWS = "apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 # In the output of `exec`, the first byte of each websocket frame says which stream it belongs to.
-_STDOUT, _STDERR, _EXEC_RESULT = 1, 2, 3
+_STDIN, _STDOUT, _STDERR, _EXEC_RESULT = 0, 1, 2, 3
 _MAX_ERROR_BYTES = 4000
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')  # The value of a Warning header.
 
@@ -134,17 +134,27 @@ class Client:
         with self._request("GET", self._url("v1/pods", f"{pod}/log", query)) as response:
             yield from response
 
-    def run_in(self, pod: str, container: str, command: list[str]) -> Iterator[bytes]:
-        """Run a command in a pod, and yield its output. Raises CalibanError if it fails."""
+    def run_in(
+        self, pod: str, container: str, command: list[str], stdin: IO[bytes] | None = None
+    ) -> Iterator[bytes]:
+        """Run a command in a pod, and yield its output. Raises CalibanError if it fails.
+
+        The command never sees the end of `stdin`, so it must know how much to read.
+        """
         import websocket
 
         query = {"container": container, "command": command, "stdout": "true", "stderr": "true"}
+        if stdin:
+            query["stdin"] = "true"
         url = re.sub("^http", "ws", self._url("v1/pods", f"{pod}/exec", query))
         headers = {**self._transport.authorization(), "sec-websocket-protocol": "v4.channel.k8s.io"}
         websocket.setdefaulttimeout(_READ_TIMEOUT)
         stderr = result = b""
         try:
             with closing(self._transport.open_websocket(url, headers)) as connection:
+                if stdin:  # A thread sends it, since the command may write before it has read all.
+                    sender = threading.Thread(target=_send, args=(connection, stdin), daemon=True)
+                    sender.start()
                 while frame := connection.recv():
                     stream, data = frame[0], frame[1:]
                     if stream == _STDOUT:
@@ -248,3 +258,11 @@ def _root_cause(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return "timed out"
     return getattr(error, "strerror", None) or str(error)
+
+
+def _send(connection: Any, stdin: IO[bytes]) -> None:
+    import websocket
+
+    with suppress(websocket.WebSocketException, OSError, ValueError):  # The reader reports these.
+        while piece := stdin.read(2**16):
+            connection.send_binary(bytes([_STDIN]) + piece)

@@ -64,11 +64,15 @@ def _download(
     client: Client, running: Pod | None, template: Json, folder: Path, tar_command: list[str]
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    source = nullcontext(running) if running else _reader_pod(client, template)
+    all_mounts = template["spec"]["containers"][0]["volumeMounts"]
+    mounts = [
+        each for each in all_mounts if each["mountPath"] in (OUTPUT_MOUNT_PATH, LOG_MOUNT_PATH)
+    ]
+    source = nullcontext(running) if running else reader_pod(client, template, mounts)
     with source as pod, tempfile.TemporaryFile(dir=folder) as archive:
         archive.writelines(client.run_in(pod.name, pod.container, tar_command))
         archive.seek(0)
-        _unpack(archive, folder)
+        unpack(archive, folder)
 
 
 def _tar_command(patterns: Sequence[str]) -> list[str]:
@@ -88,9 +92,10 @@ def _find_test(pattern: str) -> str:
 
 
 @contextmanager
-def _reader_pod(client: Client, template: Json) -> Iterator[Pod]:
+def reader_pod(client: Client, template: Json, mounts: list[Json]) -> Iterator[Pod]:
+    """An idle pod that has the job's image and identity, and these mounts of the output volume."""
     name = f"caliban-fetch-{os.urandom(4).hex()}"
-    manifest = _reader_manifest(template, name)
+    manifest = _reader_manifest(template, name, mounts)
     try:
         client.create("v1/pods", manifest)
         yield _wait_until_running(client, name)
@@ -98,15 +103,11 @@ def _reader_pod(client: Client, template: Json) -> Iterator[Pod]:
         client.delete("v1/pods", name)
 
 
-def _reader_manifest(template: Json, name: str) -> Json:
-    """An idle pod that has the job's image, identity and folders on the output volume."""
-    mounts = template["spec"]["containers"][0]["volumeMounts"]
+def _reader_manifest(template: Json, name: str, mounts: list[Json]) -> Json:
     container = {
         "name": _READER_CONTAINER,
         "command": ["sleep", str(_READER_LIFETIME)],
-        "volumeMounts": [
-            mount for mount in mounts if mount["mountPath"] in (OUTPUT_MOUNT_PATH, LOG_MOUNT_PATH)
-        ],
+        "volumeMounts": mounts,
     }
     pod = helper_pods.template(template, name, container)
     volumes = template["spec"]["volumes"]
@@ -135,14 +136,14 @@ def _wait_until_running(client: Client, name: str) -> Pod:
     raise CalibanError(f"{_NO_READER} {explanation}")
 
 
-def _unpack(stream: BinaryIO, folder: Path) -> None:
-    """Extract an archive, and write nothing outside the folder.
+def unpack(stream: BinaryIO, folder: Path) -> None:
+    """Extract one archive or several in a row, and write nothing outside the folder.
 
     Links are made last, so that nothing is written through one. The filters of `tarfile` are not
     used, because they refuse links that point out of the folder, and jobs have those.
     """
     links = {}
-    with tarfile.open(fileobj=stream) as archive:
+    with tarfile.open(fileobj=stream, ignore_zeros=True) as archive:
         for member in archive:
             name = os.path.normpath(member.name)
             if os.path.isabs(name) or name.partition("/")[0] in (".", ".."):
@@ -154,6 +155,7 @@ def _unpack(stream: BinaryIO, folder: Path) -> None:
     for path, target in links.items():
         if not any(parent in links for parent in path.parents):
             path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
             path.symlink_to(target)
 
 

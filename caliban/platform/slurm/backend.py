@@ -347,6 +347,9 @@ class SlurmBackend(ShimBackend):
                 request.clear_workdir()
         if observation is None:
             return None
+        if self.replica_group or self._runtime == "pyxis":
+            # srun starts such a job's processes elsewhere, so its shim has measured only srun.
+            observation = observation._replace(usage=None)
         details = dict(observation.details)
         if task:
             details["slurm_id"] = task.id

@@ -83,6 +83,8 @@ class GoogleCloud(Services):
         _, host, path = url.path.split("/", 2)
         api = host.rpartition("-")[2]
         assert api != "aiplatform" or f"/locations/{host.removesuffix('-aiplatform')}/" in path
+        if path.startswith("upload/storage/v1/b/"):
+            return 200, self.upload_object(path, dict(parse_qsl(url.query)), data)
         method = discovery.find_method(api, verb, path, self.handlers)
         query = dict(parse_qsl(url.query))
         body = json.loads(data or "null")

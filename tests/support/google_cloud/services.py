@@ -67,6 +67,8 @@ class Services:
             "logging.entries.list": self._list_log_entries,
             "storage.objects.list": self._list_objects,
             "storage.objects.get": self._get_object,
+            "storage.objects.delete": self._delete_object,
+            "storage.objects.rewrite": self._rewrite_object,
         }
         for api in (_VERTEX, _CAIP):
             self.handlers[f"{api}.create"] = self._create_job
@@ -190,6 +192,7 @@ class Services:
         items = [
             {
                 "name": str(file.relative_to(bucket)),
+                "size": str(file.stat().st_size),
                 "updated": times.stamp(file.stat().st_ctime, exactly=True),
             }
             for file in sorted((bucket / query["prefix"]).rglob("*"))
@@ -197,9 +200,40 @@ class Services:
         ]
         return self._page("items", items, query)
 
-    def _get_object(self, path, query, body):
+    def _object_file(self, path):
         bucket, _, name = path.partition("/b/")[2].partition("/o/")
-        return (self.buckets / bucket / name).read_bytes()
+        return self.buckets / bucket / name
+
+    def _get_object(self, path, query, body):
+        return self._object_file(path).read_bytes()
+
+    def _delete_object(self, path, query, body):
+        file = self._object_file(path)
+        if not file.exists():
+            raise Refusal(404, "No such object.")
+        file.rmdir() if path.endswith("/") else file.unlink()
+        return b""
+
+    def _rewrite_object(self, path, query, body):
+        """As for a large object, it takes two calls."""
+        if "rewriteToken" not in query:
+            return {"done": False, "rewriteToken": "half"}
+        source, _, target = path.partition("/rewriteTo")
+        self._write_object(self._object_file(target), self._object_file(source).read_bytes())
+        return {"done": True}
+
+    def upload_object(self, path, query, data):
+        assert query["uploadType"] == "media"
+        file = self._object_file(f"{path}/{query['name']}")
+        if query["name"].endswith("/"):
+            file.mkdir(parents=True, exist_ok=True)
+        else:
+            self._write_object(file, data)
+        return {"name": query["name"]}
+
+    def _write_object(self, file, data):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(data)
 
     def _get_repository(self, path, query, body):
         if path not in self.repositories:
