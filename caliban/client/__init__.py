@@ -21,6 +21,7 @@ from caliban.client.session import Session
 
 if TYPE_CHECKING:
     from caliban.client.admin import Admin
+    from caliban.client.browsing import Browsing
     from caliban.client.clusters import Clusters
     from caliban.client.curves import Curves
     from caliban.client.files import JobFiles
@@ -105,6 +106,13 @@ class Client:
         from caliban.client.curves import Curves
 
         return Curves(self._session)
+
+    @cached_property
+    def browsing(self) -> "Browsing":
+        """Notice changes, and look at jobs' outputs, set-up and code."""
+        from caliban.client.browsing import Browsing
+
+        return Browsing(self._session)
 
     @cached_property
     def images(self) -> "Images":

@@ -1,53 +1,46 @@
-"""Assembles the dashboard's page as one HTML document that loads nothing else."""
+"""Assembles the page as one HTML document, which loads no script or style from anywhere else."""
 
 import base64
-import hashlib
 import json
-from importlib.util import find_spec
+import secrets
 from pathlib import Path
+from string import Template
 
-from caliban.errors import UsageError
-
-NEEDS_EXTRA = "The dashboard needs Flask and Plotly. Install Caliban with its extra `dashboard`."
-_PAGE_FOLDER = Path(__file__).with_name("page")
-_SCRIPTS = ("elements.js", "charts.js", "table.js", "job.js", "app.js")
+_PAGE = Path(__file__).with_name("page")
 
 
-def render(data: object = None) -> str:
-    """With `data`, the page shows that and asks no server.
+def render(*, is_writable: bool = False, report: str | None = None) -> str:
+    """With a packed `report`, the page shows that and asks no server.
 
-    Its content security policy lets only its own scripts run, so no job's text can become code.
+    Its policy lets only scripts with its nonce run, and lets it reach only its own origin.
     """
-    scripts = [
-        path.read_text("utf-8").replace("</script", "<\\/script")
-        for path in (_plotly_script(), *(_PAGE_FOLDER / name for name in _SCRIPTS))
+    nonce = secrets.token_urlsafe(18)
+    origin = "'self'" if report is None else "data:"
+    policy = [
+        "default-src 'none'",
+        f"script-src 'nonce-{nonce}'",
+        "style-src 'unsafe-inline'",
+        f"img-src data: {origin}",
+        f"media-src {origin}",
+        f"connect-src {origin}",
+        "base-uri 'none'",
+        "form-action 'none'",
     ]
-    allowed_scripts = " ".join(f"'sha256-{_digest(script)}'" for script in scripts)
-    policy = (
-        f"default-src 'none'; script-src {allowed_scripts}; style-src 'unsafe-inline'; "
-        "img-src data: blob:; connect-src 'self'"
-    )
-    escaped_data = json.dumps(data).replace("<", "\\u003c")
-    template = (_PAGE_FOLDER / "index.html").read_text("utf-8")
-    head, body, tail = template.split("<!-- filled in -->")
-    return "".join(
-        [
-            f'{head}<meta http-equiv="Content-Security-Policy" content="{policy}">',
-            f"<style>{(_PAGE_FOLDER / 'style.css').read_text('utf-8')}</style>{body}",
-            f'<script id="data" type="application/json">{escaped_data}</script>',
-            *(f"<script>{script}</script>" for script in scripts),
-            tail,
-        ]
+    style_sheets = sorted((_PAGE / "style").glob("*.css"))
+    return Template((_PAGE / "index.html").read_text("utf-8")).substitute(
+        policy="; ".join(policy),
+        nonce=nonce,
+        style="\n".join(path.read_text("utf-8") for path in style_sheets),
+        import_map=json.dumps({"imports": _modules()}),
+        settings=json.dumps({"is_writable": is_writable, "report": report}),
     )
 
 
-def _plotly_script() -> Path:
-    """It is found without importing Plotly, which is slow to import."""
-    plotly = find_spec("plotly")
-    if plotly is None or plotly.origin is None:
-        raise UsageError(NEEDS_EXTRA)
-    return Path(plotly.origin).parent / "package_data/plotly.min.js"
-
-
-def _digest(script: str) -> str:
-    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+def _modules() -> dict[str, str]:
+    """Each module as a data URL, by the name under which others import it. So none is bundled."""
+    urls = {}
+    for path in sorted(_PAGE.rglob("*.js")):
+        name = path.relative_to(_PAGE.parent).as_posix()
+        source = path.read_bytes() + f"//# sourceURL={name}\n".encode()
+        urls[name] = f"data:text/javascript;base64,{base64.b64encode(source).decode()}"
+    return urls

@@ -1,34 +1,35 @@
-"""The dashboard's routes. The server is read-only, listens on loopback, and requires a token."""
+"""The dashboard's server, and the checks that every request must pass.
+
+It listens on loopback, and requires its token. Anything but a GET must come from its own page.
+"""
 
 import hmac
 import logging
 import secrets
 import socket
-import threading
-from typing import TYPE_CHECKING
 
-from caliban.dashboard import html
-from caliban.dashboard.views import Views
+from flask import Flask, Response, abort, request
+from werkzeug.exceptions import HTTPException
+from werkzeug.serving import BaseWSGIServer, make_server
+
+from caliban.dashboard import html, routes
+from caliban.dashboard.routes import Site
 from caliban.errors import CalibanError, UsageError
-
-if TYPE_CHECKING:
-    from flask import Flask
-    from werkzeug.serving import BaseWSGIServer
 
 _PRIVACY_HEADERS = {
     "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
-    "Referrer-Policy": "no-referrer",
 }
+_MAX_REQUEST_BYTES = 2**22
 
 
-def listen(views: Views, port: int) -> tuple["BaseWSGIServer", str]:
+def listen(site: Site, port: int) -> tuple[BaseWSGIServer, str]:
     """A server that is ready to serve, and its URL with the token. Port 0 is any free one."""
     token = secrets.token_urlsafe(24)
-    app = _create_app(views, token)
-    from werkzeug.serving import make_server
-
+    app = create_app(site, token)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its request log would show the token.
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -41,21 +42,22 @@ def listen(views: Views, port: int) -> tuple["BaseWSGIServer", str]:
         return make_server("127.0.0.1", port, app, threaded=True, fd=listener.fileno()), url
 
 
-def _create_app(views: Views, token: str) -> "Flask":
-    try:
-        from flask import Flask, Response, abort, jsonify, request
-    except ImportError:
-        raise UsageError(html.NEEDS_EXTRA) from None
+def create_app(site: Site, token: str) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]  # Any port, as a tunnel may change it.
-    page = html.render()
-    client_lock = threading.Lock()  # A client is for one thread at a time.
+    app.config["MAX_CONTENT_LENGTH"] = _MAX_REQUEST_BYTES
+    page = html.render(is_writable=site.is_writable)
 
     @app.before_request
-    def require_token() -> None:
+    def require_token_and_own_origin() -> None:
         if not hmac.compare_digest(request.args.get("token", "").encode(), token.encode()):
-            abort(403, "Open the whole URL that caliban dashboard printed.")
+            abort(
+                403, "Open the whole URL that caliban dashboard printed. It is new on each start."
+            )
+        is_post_to_a_route = request.method == "POST" and request.url_rule is not None
+        if is_post_to_a_route and request.origin != request.host_url.removesuffix("/"):
+            abort(403, "Only the dashboard's own page can send this.")
 
     @app.after_request
     def keep_private(response: Response) -> Response:
@@ -66,26 +68,13 @@ def _create_app(views: Views, token: str) -> "Flask":
     def index() -> str:
         return page
 
-    @app.get("/api/groups")
-    def groups() -> Response:
-        with client_lock:
-            return jsonify(views.groups())
+    @app.errorhandler(HTTPException)
+    def explain_refusal(error: HTTPException) -> HTTPException | tuple[dict[str, str | None], int]:
+        if request.path.startswith(routes.PREFIX):
+            return {"error": error.description}, error.code or 500
+        return error
 
-    @app.get("/api/groups/<int:xgroup_id>")
-    def group(xgroup_id: int) -> Response:
-        with client_lock:
-            return jsonify(views.group(xgroup_id))
-
-    @app.get("/api/jobs/<int:job_id>")
-    def job(job_id: int) -> Response:
-        with client_lock:
-            return jsonify(views.job(job_id))
-
-    @app.get("/api/curves")
-    def curves() -> Response:
-        ids, metric = request.args.getlist("job", int), request.args.get("metric", "")
-        with client_lock:
-            return jsonify(views.curves(ids, metric))
-
+    app.register_error_handler(UsageError, lambda error: ({"error": str(error)}, 400))
     app.register_error_handler(CalibanError, lambda error: ({"error": str(error)}, 503))
+    routes.register(app, site)
     return app

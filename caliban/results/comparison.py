@@ -32,24 +32,21 @@ def compare(launches: Launches, first: JobRecord, second: JobRecord, table: Tabl
     rows = {row.id: row for row in table.jobs}
     row, other_row = rows[first.id], rows[second.id]
     launch, other_launch = launches.of(first), launches.of(second)
-    code = {}
-    if launch.snapshot and other_launch.snapshot:
-        code = _code_differences(launch.snapshot, other_launch.snapshot)
     return Comparison(
         jobs=(first.id, second.id),
         params=_differences(row.parameters.values, other_row.parameters.values),
-        setup=_differences(_setup(launch, first), _setup(other_launch, second)),
+        setup=_differences(setup(launch, first), setup(other_launch, second)),
         packages=_differences(
             launch.code_of(first).package_versions, other_launch.code_of(second).package_versions
         ),
         metrics={
             name: (table.value(row, name), table.value(other_row, name)) for name in table.metrics
         },
-        code=code,
+        code=code_differences(launch, other_launch),
     )
 
 
-def _setup(launch: Launch, job: JobRecord) -> dict[str, Any]:
+def setup(launch: Launch, job: JobRecord) -> dict[str, Any]:
     return {
         "status": str(job.status),
         "platform": str(job.platform),
@@ -74,7 +71,11 @@ def _differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> Pairs:
     }
 
 
-def _code_differences(first: Snapshot, second: Snapshot) -> dict[str, list[str]]:
+def code_differences(launch: Launch, other_launch: Launch) -> dict[str, list[str]]:
+    """The lines of a unified diff, by the file's path. Empty if either launch recorded no code."""
+    first, second = launch.snapshot, other_launch.snapshot
+    if first is None or second is None:
+        return {}
     changed = _differences(first.manifest().files, second.manifest().files)
     diffs = {}
     for path, (old, new) in sorted(changed.items()):

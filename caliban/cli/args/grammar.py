@@ -406,13 +406,16 @@ _COMMANDS = (
     ),
     Command(
         name="dashboard",
-        summary="Serve a live page of groups, curves and logs, to this machine's browser.",
+        summary="Serve a live page of jobs, curves, logs and outputs, to this machine's browser.",
         operands="[JOB...]",
         options=(
             XGROUP,
+            WHERE,
             USER,
             Option("port", "Listen on this port (default: any free one).", _port, "N", short="-p"),
+            Option("writable", "Allow tags, notes, stopping and resubmitting from the page."),
             Option("export", "Write one self-contained page instead.", options.path, "FILE.html"),
+            Option("no_logs", "Leave logs, and outputs that are text, out of the exported page."),
         ),
     ),
     Command(

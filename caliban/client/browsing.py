@@ -1,0 +1,83 @@
+"""What it takes to look through jobs that may be changing: their outputs, set-up and code."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from caliban.client import job_views
+from caliban.client.output_folder import OutputFolder
+from caliban.client.session import Session
+from caliban.errors import CalibanError
+from caliban.results import comparison
+from caliban.store import changes
+from caliban.store.records import Selection
+
+
+class Browsing:
+    def __init__(self, session: Session) -> None:
+        self._launches = session.launches
+        self._history = session.history
+
+    def fingerprint(self, jobs: Selection) -> str:
+        """It differs after any change that a table of these jobs would show."""
+        with self._history.read() as connection:
+            return changes.fingerprint(connection, jobs)
+
+    def latest_activity(self) -> str:
+        """It differs after any job at all has been added, or has started or ended."""
+        with self._history.read() as connection:
+            return changes.latest_activity(connection)
+
+    def is_history_busy(self) -> bool:
+        """Whether a large sweep is being recorded, so that a refresh would have to wait."""
+        return self._history.is_long_write_running()
+
+    def setup(self, job_id: int) -> dict[str, Any]:
+        """How the job was run, under the names that `diff` compares."""
+        record = job_views.require_record(self._history, job_id)
+        return comparison.setup(self._launches.of(record), record)
+
+    def code_differences(self, first_id: int, second_id: int) -> dict[str, list[str]]:
+        """The lines of a unified diff, by the file's path."""
+        first, second = (
+            self._launches.of(job_views.require_record(self._history, job_id))
+            for job_id in (first_id, second_id)
+        )
+        return comparison.code_differences(first, second)
+
+    def outputs(self, job_id: int) -> OutputFolder | None:
+        """What the job has written so far. None if that is on its platform, and not here.
+
+        Raises CalibanError if it has no outputs that could be read.
+        """
+        record = job_views.require_record(self._history, job_id)
+        launch = self._launches.of(record)
+        if record.started is None:
+            raise CalibanError(f"Job {job_id} has not started, so it has no outputs.")
+        if not launch.has_files_here:
+            return None
+        launch.require_folder(record)
+        # While a job runs, its outputs are a link to another place in its own folder.
+        folder = launch.output_dir(record)
+        root = Path(os.path.realpath(folder))
+        if folder.parent.resolve() not in root.parents:
+            raise CalibanError(f"The outputs of job {job_id} are a link that leaves its folder.")
+        try:
+            code = set(launch.ref(record).workdir(record.args).untouched())
+        except CalibanError:  # The frozen code has been removed, which happens only after its use.
+            code = set()
+        return OutputFolder(root, not_outputs=code)
+
+    def fetch_matching(self, job_id: int, folder: Path, patterns: Sequence[str] | None) -> None:
+        """Copy at least the outputs whose names match a pattern, or else all, to an empty folder.
+
+        Raises CalibanError if the platform has not kept them, or cannot be asked.
+        """
+        record = job_views.require_record(self._history, job_id)
+        launch = self._launches.of(record)
+        # A platform that keeps nothing says why only when it is asked for everything.
+        if patterns is None or not launch.keeps_outputs:
+            launch.backend.fetch_outputs(launch.ref(record), folder)
+        else:
+            launch.backend.fetch_matching(launch.ref(record), folder, patterns)
