@@ -8,7 +8,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import formats, hosts, launching, reading, scale, searching, trackers
+from benchmarks import dashboard, formats, hosts, launching, reading, scale, searching, trackers
 from benchmarks.bench import Bench
 
 # A benchmark is a function that takes a `Bench`. Its docstring is printed as its title.
@@ -30,6 +30,8 @@ BENCHMARKS = {
         hosts.host_status,
         reading.results,
         reading.curves,
+        dashboard.dashboard_table,
+        dashboard.dashboard_charts,
         formats.formats,
         formats.reading_memory,
         trackers.trackers,

@@ -55,7 +55,9 @@ class Actions:
         launches: list[LaunchInfo] = []
         with client.launcher.prepare(resubmission.plans) as prepared_plans:
             for prepared in prepared_plans:
-                result = client.launcher.start(prepared, previous=launches[-1] if launches else None)
+                result = client.launcher.start(
+                    prepared, previous=launches[-1] if launches else None
+                )
                 if result.hand_over_error:
                     raise CalibanError(result.hand_over_error)
                 if result.launch:

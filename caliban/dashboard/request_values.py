@@ -1,25 +1,17 @@
 """Reads the values of a request into typed ones. Anything else is a UsageError."""
 
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from flask import request
 
 from caliban.config import options
 from caliban.config.ranking import RankingConfig
-from caliban.dashboard.views.curves import Chart
+from caliban.dashboard.views.curves import Chart, Request
 from caliban.errors import UsageError
 from caliban.results.curves import Axis
 
 _T = TypeVar("_T")
 _LEAST_POINTS = 10
-
-
-@dataclass(frozen=True)
-class CurveRequest:
-    jobs: list[int]
-    is_mean: bool
-    cursor: str | None
 
 
 def ranking() -> RankingConfig:
@@ -60,10 +52,10 @@ def chart() -> Chart:
     )
 
 
-def curve_requests() -> list[CurveRequest]:
+def curve_requests() -> list[Request]:
     entries = [_checked("curves", entry, dict) for entry in field("curves", list)]
     return [
-        CurveRequest(
+        Request(
             jobs=_ids(entry.get("jobs")),
             is_mean=_checked("is_mean", entry.get("is_mean"), bool),
             cursor=_checked("cursor", entry.get("cursor") or "", str),

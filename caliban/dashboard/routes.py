@@ -93,17 +93,8 @@ def table() -> Json:
 
 @_reading.post("/curves")  # It changes nothing, but its question may be too long for a URL.
 def chart_curves() -> list[Json]:
-    client, chart, wanted = _client(), request_values.chart(), request_values.curve_requests()
-    selection = _site().scope.of_jobs([id_ for each in wanted for id_ in each.jobs])
-    rows = {row.id: row for row in client.results.rows(selection)}
-    answers = []
-    for each in wanted:
-        jobs = [rows[id_] for id_ in each.jobs if id_ in rows]
-        if jobs and not each.is_mean:
-            answers.append(curves.of_job(client, chart, jobs[0], each.cursor))
-        else:  # A job that has been deleted gets the mean of no curves, which is empty.
-            answers.append(curves.of_mean(client, chart, jobs, each.cursor))
-    return answers
+    chart, requests = request_values.chart(), request_values.curve_requests()
+    return curves.answer(_client(), chart, _site().scope, requests)
 
 
 # One job.

@@ -69,14 +69,15 @@ class Columns(NamedTuple):
 
     @classmethod
     def decode(cls, data: bytes) -> "Columns":
-        present, numbers = data[0], unpack_doubles(data[1:])
-        size = len(numbers) // present.bit_count()
-        columns = (numbers[start : start + size] for start in range(0, len(numbers), size))
+        present, packed = data[0], memoryview(data)[1:]  # A view spares two copies of the points.
+        size = len(packed) // present.bit_count()
+        columns = (unpack_doubles(packed[at : at + size]) for at in range(0, len(packed), size))
         return cls._make(next(columns) if present & 1 << bit else None for bit in range(4))
 
 
-def unpack_doubles(data: bytes) -> "array[float]":
-    numbers = array("d", data)
+def unpack_doubles(data: bytes | memoryview) -> "array[float]":
+    numbers = array("d")
+    numbers.frombytes(data)
     if sys.byteorder == "big":
         numbers.byteswap()
     return numbers

@@ -67,10 +67,10 @@ def on_axis(chunks: Iterable[Chunk], axis: Axis, started: float = math.inf) -> C
     size = 0
     last_restart = None
     for chunk in chunks:
-        places = {Axis.STEP: chunk.points.steps, Axis.EPOCH: chunk.epochs, Axis.TIME: chunk.times}
-        if places[axis] is None:
+        places = _places(chunk, axis)
+        if places is None:
             continue
-        x = np.asarray(places[axis], dtype=np.float64)
+        x = np.asarray(places, dtype=np.float64)
         y = np.asarray(chunk.points.values, dtype=np.float64)
         is_known = np.isfinite(x)
         if not is_known.all():
@@ -90,6 +90,12 @@ def on_axis(chunks: Iterable[Chunk], axis: Axis, started: float = math.inf) -> C
     elif size and axis is Axis.EPOCH:
         x = _spread_within_epochs(x)
     return Curve(x, np.concatenate(y_parts), restarts=tuple(x[restart_positions].tolist()))
+
+
+def _places(chunk: Chunk, axis: Axis) -> Sequence[float] | None:
+    if axis is Axis.STEP:
+        return chunk.points.steps
+    return chunk.epochs if axis is Axis.EPOCH else chunk.times
 
 
 def _spread_within_epochs(epochs: Numbers) -> Numbers:

@@ -1,6 +1,9 @@
 """Starts dashboards, and reads their pages as a user does."""
 
+import base64
 import csv
+import gzip
+import re
 from pathlib import Path
 
 
@@ -65,3 +68,9 @@ def saved_points(page, metric):
     drawn(page, metric).hover()
     content = downloaded(page, chart(page, metric).get_by_role("button", name="CSV"))
     return list(csv.DictReader(content.decode().splitlines()))
+
+
+def report_contents(path):
+    """The JSON that is packed into an exported page, as text."""
+    packed = re.search(r'"report": "([^"]+)"', Path(path).read_text())[1]
+    return gzip.decompress(base64.b64decode(packed)).decode()

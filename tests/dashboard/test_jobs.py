@@ -11,6 +11,7 @@ from tests.dashboard.support import (
     drawn,
     filter_by,
     listed,
+    report_contents,
     row,
     saved_points,
     serve,
@@ -135,6 +136,8 @@ def test_a_report_has_the_same_views_and_needs_nothing_else(sweep, page, expect)
     # It counts only the chosen jobs, and can leave their logs out.
     brief = sweep.root / "brief.html"
     sweep.call("dashboard", 1, 2, 3, "--no_logs", "--export", brief)
+    for text in ("last line of job", "words of a text file"):
+        assert (text in report_contents(path), text in report_contents(brief)) == (True, False)
     page.goto(f"{brief.as_uri()}#tab=job&job=1&part=log")
     expect(page.locator(".top .counts")).to_have_text("3 succeeded")
     expect(page.get_by_text("This report leaves out this log.")).to_be_visible()

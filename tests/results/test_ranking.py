@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from caliban import api
+from tests.dashboard.support import report_contents
 
 # It prints the file that --n names.
 REPLAY = 'while [ "$1" != --n ]; do shift; done; cat "$2.txt"'
@@ -97,7 +98,7 @@ def test_a_saved_ranking_is_followed_everywhere_until_it_is_replaced(workspace, 
     assert ids(workspace, "--at_best=g_loss") == [1, 2]
     assert "This follows the saved ranking." in workspace.call("results").stdout
     workspace.call("dashboard", "--export=report.html")
-    assert "By the mean of the last 2 values of g_loss" in Path("report.html").read_text()
+    assert "By the mean of the last 2 values of g_loss" in report_contents("report.html")
 
     workspace.call("results", "--save")
     assert "No winner" in workspace.call("results").stdout

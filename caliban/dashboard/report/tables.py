@@ -12,7 +12,7 @@ from caliban.dashboard.views import table
 from caliban.dashboard.views.table import TableView
 
 _MAX_RANKINGS = 300
-_MAX_RANKED_CELLS = 400_000  # In all rankings together, which bounds the time that they take.
+_MAX_RANKED_CELLS = 250_000  # In all rankings together, which bounds the time that they take.
 _MAX_PARAMS_IN_ALL_COMBINATIONS = 4
 
 

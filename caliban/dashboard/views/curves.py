@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from caliban.client import Client
+from caliban.dashboard.scope import Scope
 from caliban.dashboard.views import Json
 from caliban.results import curves
 from caliban.results.curves import Axis, Curve, MeanCurve
-from caliban.results.rows import Row
 
 # Thinning may choose other points from a curve's last stretch once the curve has grown.
 _UNSETTLED_POINTS = 4
@@ -26,15 +26,38 @@ class Chart:
     points: int | None  # About how many each curve may have. None keeps them all.
 
 
-def of_job(client: Client, chart: Chart, job: Row, cursor: str | None = None) -> Json:
-    curve = client.curves.of_job(job, chart.metric, chart.axis, chart.smoothing)
+@dataclass(frozen=True)
+class Request:
+    """For one curve of a chart."""
+
+    jobs: list[int]
+    is_mean: bool
+    cursor: str | None  # From an earlier answer, whose points the page has.
+
+
+def answer(client: Client, chart: Chart, scope: Scope, requests: Sequence[Request]) -> list[Json]:
+    """A job that has been deleted, or is outside the scope, gets an empty curve."""
+    selection = scope.of_jobs([id_ for request in requests for id_ in request.jobs])
+    rows = {row.id: row for row in client.results.rows(selection)}
+    answers = []
+    for request in requests:
+        jobs = [rows[id_] for id_ in request.jobs if id_ in rows]
+        if jobs and not request.is_mean:
+            curve = client.curves.of_job(jobs[0], chart.metric, chart.axis, chart.smoothing)
+            answers.append(encode_curve(curve, chart, request.cursor))
+        else:
+            mean = client.curves.mean_of(jobs, chart.metric, chart.axis, chart.smoothing)
+            answers.append(encode_mean(mean, chart, request.cursor))
+    return answers
+
+
+def encode_curve(curve: Curve, chart: Chart, cursor: str | None = None) -> Json:
     curve = curve.at(_positions(curve, chart))
     marks = {"restarts": curve.restarts, "own_start": curve.own_start}
     return _encode([curve.x, curve.y], cursor) | marks
 
 
-def of_mean(client: Client, chart: Chart, jobs: Sequence[Row], cursor: str | None = None) -> Json:
-    mean = client.curves.mean_of(jobs, chart.metric, chart.axis, chart.smoothing)
+def encode_mean(mean: MeanCurve, chart: Chart, cursor: str | None = None) -> Json:
     mean = mean.at(_positions(mean, chart))
     return _encode([mean.x, mean.y, mean.std, mean.n], cursor) | {"restarts": [], "own_start": None}
 

@@ -100,7 +100,11 @@ def _about(found: JobDetails) -> dict[str, str | None]:
 
 def _lineage(found: JobDetails) -> list[Json]:
     job = found.job
-    relatives = [("started from", job.parent), ("modelled on", found.like), ("earlier attempt", job.retry_of)]
+    relatives = [
+        ("started from", job.parent),
+        ("modelled on", found.like),
+        ("earlier attempt", job.retry_of),
+    ]
     if found.newest_attempt != job.id:
         relatives.append(("newest attempt", found.newest_attempt))
     relatives += [("continued by", child) for child in found.children[:_MAX_CHILDREN]]
