@@ -45,10 +45,11 @@ class Curves:
         summary = job.summary(metric)
         if summary is None:
             return curves.on_axis([], axis)
-        started = self._start_time(job) if axis is Axis.TIME else math.inf
         with self._history.read() as connection:
-            return curves.on_axis(metrics.chunks(connection, job.id, summary), axis, started)
-
-    def _start_time(self, job: Row) -> float:
-        started = job_views.require_record(self._history, job.id).started
-        return started.timestamp() if started else math.inf
+            chunks = list(metrics.chunks(connection, job.id, summary))
+        if axis is not Axis.TIME and len({chunk.segment for chunk in chunks}) <= 1:
+            return curves.on_axis(chunks, axis)  # Most curves need nothing from the job's record.
+        record = job_views.require_record(self._history, job.id)
+        started = record.started.timestamp() if record.started else math.inf
+        was_retried = record.attempt > 1 or record.restarts > 0
+        return curves.on_axis(chunks, axis, started, was_retried)

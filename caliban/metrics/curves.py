@@ -318,7 +318,9 @@ def _track_chunks(track: Track, load: Loader, skip: int = 0) -> Iterator[Chunk]:
             if track.axis.kind is StepKind.POSITION:
                 steps = range(offset + first, offset + first + size)
             points = Points.of(steps or repeat(piece.default_step, size), columns.values)
-            yield Chunk(stored.source, stored.restart, points, columns.epochs, columns.times)
+            yield Chunk(
+                stored.source, stored.restart, points, columns.epochs, columns.times, piece.segment
+            )
         offset += piece.size
 
 

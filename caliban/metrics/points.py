@@ -91,6 +91,7 @@ class Chunk(NamedTuple):
     points: Points
     epochs: Sequence[float] | None = None  # One for each point, with NaN where it is not known.
     times: Sequence[float] | None = None  # Likewise, in seconds since 1970.
+    segment: int = 0  # Each attempt at a job adds its points to a segment of its own.
 
 
 OUTPUT = "output"  # The source of what a job printed.

@@ -89,6 +89,10 @@ def last_value(summaries: Summaries | None, name: str) -> float | None:
     return None if stored is None else float(stored[_LAST])
 
 
+def last_values(summaries: Summaries | None) -> dict[str, float]:
+    return {name: float(stored[_LAST]) for name, stored in (summaries or {}).items()}
+
+
 def mean_of(summaries: Summaries | None, name: str) -> Sequence[str]:
     """As `Summary.find(...).mean_of`, likewise."""
     stored = _find_stored(summaries, name)

@@ -56,16 +56,19 @@ class MeanCurve:
         )
 
 
-def on_axis(chunks: Iterable[Chunk], axis: Axis, started: float = math.inf) -> Curve:
+def on_axis(
+    chunks: Iterable[Chunk], axis: Axis, started: float = math.inf, was_retried: bool = False
+) -> Curve:
     """The points that have a place on the axis. There may be none.
 
     Time counts from `started`, in seconds since 1970, or from the first point if that is earlier.
-    Several points of one epoch are spread evenly between it and the next.
+    Several points of one epoch are spread evenly between it and the next. If the job
+    `was_retried`, the start of each segment counts as a restart.
     """
     x_parts, y_parts = [np.empty(0)], [np.empty(0)]
     restart_positions = []
     size = 0
-    last_restart = None
+    last_run = None
     for chunk in chunks:
         places = _places(chunk, axis)
         if places is None:
@@ -77,9 +80,10 @@ def on_axis(chunks: Iterable[Chunk], axis: Axis, started: float = math.inf) -> C
             x, y = x[is_known], y[is_known]
         if len(x) == 0:
             continue
-        if last_restart not in (None, chunk.restart):
+        run = (chunk.restart, chunk.segment if was_retried else 0)
+        if last_run not in (None, run):
             restart_positions.append(size)
-        last_restart = chunk.restart
+        last_run = run
         x_parts.append(x)
         y_parts.append(y)
         size += len(x)

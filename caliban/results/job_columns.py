@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from caliban.config import options
 from caliban.states import JobStatus
 from caliban.store import queries
-from caliban.store.records import JobRecord, Selection
+from caliban.store.records import JobOutline, JobRecord, Selection
 from caliban.sync.launches import Launch, Launches
 from caliban.text import phrases
 
@@ -21,7 +21,7 @@ class Cost(NamedTuple):
     gpu_memory: int | None
 
     @classmethod
-    def of(cls, job: JobRecord) -> "Cost":
+    def of(cls, job: JobRecord | JobOutline) -> "Cost":
         duration = None
         # A lost job is stored as having ended when somebody noticed.
         if job.started and job.ended and job.status is not JobStatus.LOST:
@@ -47,7 +47,8 @@ class Facts(NamedTuple):
     gpu_memory: int | None
 
     @classmethod
-    def of(cls, job: JobRecord, launch: Launch) -> "Facts":
+    def of(cls, job: JobOutline, launch: Launch) -> "Facts":
+        cost = Cost.of(job)
         return cls(
             status=str(job.status),
             reason=job.reason,
@@ -58,7 +59,10 @@ class Facts(NamedTuple):
             xgroup=job.xgroup,
             user=job.user,
             parent=job.parent_id,
-            **Cost.of(job)._asdict(),
+            duration=cost.duration,
+            cpu_time=cost.cpu_time,
+            peak_memory=cost.peak_memory,
+            gpu_memory=cost.gpu_memory,
         )
 
 
@@ -98,10 +102,13 @@ class FactLoader:
 
     def get(self, job_id: int, name: str) -> Any:
         """None if the job has been deleted meanwhile."""
-        return getattr(self._by_id.get(job_id), name, None)
+        return getattr(self.all_of(job_id), name, None)
+
+    def all_of(self, job_id: int) -> Facts | None:
+        return self._by_id.get(job_id)
 
     @cached_property
     def _by_id(self) -> dict[int, Facts]:
         with self._launches.history.read() as connection:
-            jobs = queries.job_records(connection, Selection(ids=self._ids))
+            jobs = queries.job_outlines(connection, Selection(ids=self._ids))
             return {job.id: Facts.of(job, self._launches.of(job)) for job in jobs}

@@ -185,6 +185,8 @@ class Table:
         return summary.last if maximize is None else summary.best(maximize)
 
     def values(self, job: Row) -> dict[str, float]:
+        if not self.config.chooses_value:
+            return summaries.last_values(job.result.summaries)
         found = ((name, self.value(job, name)) for name in job.result.summaries or ())
         return {name: value for name, value in found if value is not None}
 

@@ -37,6 +37,7 @@ class Result(NamedTuple):
     script_args: list[str]
     summaries: Summaries | None
     stored_inputs: dict[str, Any] | None
+    revision: int | None = None  # It rises whenever more of the job's metrics are stored.
 
     @property
     def inputs(self) -> Inputs:
@@ -84,6 +85,7 @@ def results(connection: Connection, selection: Selection) -> list[Result]:
     arguments = (experiments.c.kwargs, experiments.c.spelling, experiments.c.args)
     query = (
         select(*own, *arguments, metric_readings.c.summaries, job_inputs.c.inputs)
+        .add_columns(metric_readings.c.revision)
         .join_from(jobs, experiments)
         .outerjoin(metric_readings)
         .outerjoin(job_inputs, job_inputs.c.job_id == jobs.c.id)

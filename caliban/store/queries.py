@@ -7,7 +7,15 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Text, bindparam, cast, exists, func, select
 
 from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus, Reason
-from caliban.store.records import GroupRecord, JobRecord, LaunchRecord, LiveJob, Search, Selection
+from caliban.store.records import (
+    GroupRecord,
+    JobOutline,
+    JobRecord,
+    LaunchRecord,
+    LiveJob,
+    Search,
+    Selection,
+)
 from caliban.store.tables import (
     container_specs,
     events,
@@ -140,6 +148,11 @@ def job_records(
             return
         later = select(jobs.c.id).where(jobs.c.id > ids[-1], *conditions(selection))
         ids = list(connection.scalars(later.order_by(jobs.c.id)))
+
+
+def job_outlines(connection: Connection, selection: Selection) -> list[JobOutline]:
+    query = _JOBS.with_only_columns(*_columns(JobOutline._fields)).where(*conditions(selection))
+    return list(map(JobOutline._make, connection.execute(query).all()))
 
 
 def job_record(connection: Connection, job_id: int) -> JobRecord | None:

@@ -120,11 +120,39 @@ class JobRecord(NamedTuple):
 
     @property
     def tags(self) -> list[str]:
-        return sorted(self.joined_tags.split(",")) if self.joined_tags else []
+        return _split_tags(self.joined_tags)
 
     @property
     def inputs(self) -> Inputs:
         return Inputs.from_json(self.stored_inputs)
+
+
+class JobOutline(NamedTuple):
+    """A job's labels and cost. It has no JSON, which makes it quick to read for a large table."""
+
+    id: int
+    launch_id: int | None
+    status: JobStatus
+    reason: str | None
+    platform: str
+    xgroup: str
+    user: str
+    started: datetime | None
+    ended: datetime | None
+    joined_tags: str | None
+    note: str | None
+    parent_id: int | None
+    cpu_time: float | None
+    peak_memory: int | None
+    gpu_memory: int | None
+
+    @property
+    def tags(self) -> list[str]:
+        return _split_tags(self.joined_tags)
+
+
+def _split_tags(joined: str | None) -> list[str]:
+    return sorted(joined.split(",")) if joined else []
 
 
 class GroupRecord(NamedTuple):

@@ -22,7 +22,7 @@ from caliban.states import DEFAULT_GRACE
 from caliban.store import launch_hosts, queries
 from caliban.store.history import History
 from caliban.store.launch_hosts import HostedLaunch
-from caliban.store.records import JobRecord, LaunchRecord, LiveJob
+from caliban.store.records import JobOutline, JobRecord, LaunchRecord, LiveJob
 from caliban.sync import layout
 from caliban.sync.lease import SupervisorLease
 
@@ -222,7 +222,7 @@ class Launches:
         # The key is a launch's id, or the name of a platform for jobs that have no launch.
         self._cache: dict[int | str, Launch] = {}
 
-    def of(self, job: LiveJob | JobRecord) -> Launch:
+    def of(self, job: LiveJob | JobRecord | JobOutline) -> Launch:
         """The launch that a job belongs to."""
         key = job.launch_id or job.platform
         if key not in self._cache:

@@ -8,9 +8,9 @@ from typing import Any
 from caliban.client import Client, log_pages
 from caliban.client.values import JobDetails, Log, Selection
 from caliban.config.documents.numbers import as_json
-from caliban.dashboard.views import Json, table
+from caliban.dashboard.views import Json
 from caliban.metrics import vocabulary
-from caliban.metrics.summary import last_value
+from caliban.metrics.summary import last_values
 from caliban.results import job_columns, parameters
 from caliban.text import phrases
 
@@ -22,10 +22,7 @@ def details(client: Client, job_id: int) -> Json:
     found = client.jobs.details(job_id, log_lines=0, max_outputs=0)
     job = found.job
     (row,) = client.results.rows(Selection(ids=[job_id]))
-    summaries = row.result.summaries or {}
-    last_values = {
-        name: last_value(summaries, name) for name in sorted(summaries, key=vocabulary.interest)
-    }
+    values = last_values(row.result.summaries)
     cost = {name: job_columns.as_text(name, value) for name, value in job.cost._asdict().items()}
     setup = {name: _as_text(value) for name, value in client.browsing.setup(job_id).items()}
     return {
@@ -35,7 +32,9 @@ def details(client: Client, job_id: int) -> Json:
         "message": "It is being stopped." if job.is_stopping else job.message,
         "command": phrases.shell(found.command),
         "params": {name: parameters.cell(job, name) for name in job.parameters.values},
-        "metrics": {name: as_json(last) for name, last in last_values.items() if last is not None},
+        "metrics": {
+            name: as_json(values[name]) for name in sorted(values, key=vocabulary.interest)
+        },
         "cost": _without_blanks(cost),
         "about": _without_blanks(_about(found)),
         "setup": _without_blanks(setup),
@@ -48,7 +47,7 @@ def details(client: Client, job_id: int) -> Json:
         "note": job.note,
         "replicas": [replica.name for replica in found.replicas],
         "failed_replica": job.failed_replica,
-        "revision": table.revision(row),
+        "revision": row.result.revision or 0,
     }
 
 

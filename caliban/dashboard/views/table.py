@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from caliban.states import JobStatus
 
 _METRICS_SHOWN = 12  # At first. The user can choose others.
 _MAX_FOLDER_MEANS = 3
+_NUMBER_TYPES = (int, float)
 _FACTS = [name for name in job_columns.NAMES if name != "status"]
 _FACTS_SHOWN = ("tag", "note", "parent", "duration", "peak_memory", "gpu_memory")  # If any has one.
 
@@ -75,11 +75,6 @@ def build(
     return TableView(version, rows, order, about)
 
 
-def revision(job: Row) -> int:
-    """A number that changes when any of the job's curves does."""
-    return zlib.crc32(repr(job.result.summaries).encode()) if job.result.summaries else 0
-
-
 def _columns(table: Table, job_rows: dict[str, Json]) -> Iterator[Json]:
     """The objective comes first, so that it is in sight on the narrowest screen."""
     metrics = [
@@ -95,11 +90,14 @@ def _columns(table: Table, job_rows: dict[str, Json]) -> Iterator[Json]:
     yield from metrics[1:]
     if table.mean_over:
         return
+    all_cells = [row["cells"] for row in job_rows.values()]
+    present = set().union(*all_cells)
+    shown = set(_FACTS_SHOWN)
+    if len({cells.get("xgroup") for cells in all_cells}) > 1:
+        shown.add("xgroup")
     for name in _FACTS:
-        values = {row["cells"].get(name) for row in job_rows.values()}
-        is_shown = len(values) > 1 if name == "xgroup" else name in _FACTS_SHOWN
-        if values != {None}:
-            yield _column("fact", name, name, is_shown)
+        if name in present:
+            yield _column("fact", name, name, is_shown=name in shown)
 
 
 def _column(kind: str, name: str, title: str, is_shown: bool) -> Json:
@@ -129,23 +127,20 @@ def _row_with_params(subject: HasParameters, names: Sequence[str]) -> Json:
 def _job_row(table: Table, job: Row) -> Json:
     row = _row_with_params(job, table.params)
     cells, texts = row["cells"], row["texts"]
-    cells["status"] = str(job.status)
     for name, value in table.values(job).items():
         cells[f"metric.{name}"] = as_json(value)
-    for name in _FACTS:
-        fact = job.fact(name)
-        text = job_columns.as_text(name, fact)
-        if isinstance(fact, int | float):
-            cells[name], texts[name] = fact, text
-        elif text:
-            cells[name] = text
+    for name, fact in zip(job_columns.NAMES, job.facts.all_of(job.id) or (), strict=False):
+        if isinstance(fact, _NUMBER_TYPES):
+            cells[name], texts[name] = fact, job_columns.as_text(name, fact)
+        elif fact:
+            cells[name] = job_columns.as_text(name, fact)
     return row | {
         "key": str(job.id),
         "id": job.id,
         "status": str(job.status),
         "is_running": job.status is JobStatus.RUNNING,
         "setting": None,
-        "revision": revision(job),
+        "revision": job.result.revision or 0,
     }
 
 
@@ -172,7 +167,7 @@ def _setting_row(table: Table, setting: Setting) -> Json:
             "failed": setting.failed_count,
             "deviations": deviations,
         },
-        "revision": sum(map(revision, setting.charted)),
+        "revision": sum(job.result.revision or 0 for job in setting.charted),
     }
 
 

@@ -50,7 +50,7 @@ export interface Row {
   cells: Record<string, Cell>;
   /** How to write the cells that are not plain measurements, such as `1e-3` or `2m05s`. */
   texts: Record<string, string>;
-  /** It changes when the row's curves do. It is 0 if there are none. */
+  /** It changes when the row's curves do. */
   revision: number;
 }
 

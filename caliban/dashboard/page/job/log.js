@@ -194,7 +194,8 @@ export class LogViewer {
     this.#element = element;
     /** @type {HTMLElement | null} */
     const anchored = element.querySelector(`[data-offset="${this.#anchor?.offset}"]`);
-    if (this.#isFollowing && getSelection()?.isCollapsed === false) {
+    const selection = getSelection();
+ if (this.#isFollowing && selection?.isCollapsed === false && element.contains(selection.anchorNode)) {
       this.#isFollowing = false; // The selected text must stay where it is.
       redraw();
     } else if (this.#isFollowing) {
