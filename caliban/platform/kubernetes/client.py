@@ -6,9 +6,10 @@ from one release to the next.
 
 import json
 import re
+import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import Any
+from typing import IO, Any
 from urllib.parse import urlencode
 
 import urllib3

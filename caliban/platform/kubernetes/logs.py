@@ -105,7 +105,9 @@ class _Reader:
         notice = b""
         if position.pod not in (None, pod.uid):
             notice = _restart_notice(pod, may_lack_lines=position.recovered_until != pod.uid)
-            position = self.position = _Position(pod.uid, done=sorted({*position.done, str(position.pod)}))
+            position = self.position = _Position(
+                pod.uid, done=sorted({*position.done, str(position.pod)})
+            )
         elif position.restarts is not None and position.restarts < pod.restarts:
             # The container restarted within the same pod. Finish its previous run first.
             data = _read_new_lines(self._client, pod, position, previous=True)
