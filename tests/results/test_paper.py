@@ -18,7 +18,8 @@ TRAIN = """
     while time.process_time() < 0.1:
         pass
     for epoch in (1, 2):
-        print(f"epoch={epoch} step={10 * epoch} val_acc={width / 100 + seed / 100 + epoch / 10:.2f}")
+        accuracy = width / 100 + seed / 100 + epoch / 10
+        print(f"epoch={epoch} step={10 * epoch} val_acc={accuracy:.2f}")
     sys.exit(width == 0)
 """
 
@@ -99,7 +100,8 @@ def test_text_stays_text_and_numbers_are_typeset():
     assert [[cell.strip(" \\") for cell in row] for row in rows if len(row) == 2] == [
         [r"a\_b\textbar{}c", "loss"],
         [r"{[}x{]} 5\% \& \$y\$ \textbackslash{}z", r"$1.5 \times 10^{-7} \pm 2 \times 10^{-8}$"],
-        [r"{*}\textasciitilde{}\textasciicircum{}\textless{}\textgreater{}-{}-\#\{\}\_", r"$\mathrm{NaN}$"],
+        [r"{*}\textasciitilde{}\textasciicircum{}\textless{}\textgreater{}-{}-\#\{\}\_",
+         r"$\mathrm{NaN}$"],
         [r"a\textbackslash{}nb", r"$-\infty$"],
     ]  # fmt: skip
     lines = typesetting.markdown(columns).splitlines()
