@@ -11,7 +11,7 @@ from caliban.launch import deletion
 from caliban.platform.output_storage import StoredFile, storage_of
 from caliban.store import labels, lineage, metrics, queries
 from caliban.store.records import JobRecord, Selection
-from caliban.sync import output_globs
+from caliban.sync import job_files, output_globs
 from caliban.sync.launches import Launches
 from caliban.sync.parent_outputs import PRUNED
 
@@ -119,10 +119,16 @@ def _protected(
 ) -> dict[int, str]:
     """For each job whose outputs must stay, why. Of several reasons, the last one set counts."""
     with launches.history.read() as connection:
-        unread = metrics.unread(connection, selection)
+        unread = set(metrics.unread(connection, selection))
+        unread -= metrics.taken_over(connection, list(unread))  # Only their logs are read.
         needed = lineage.needed_parents(connection)
         tagged = set(labels.tagged_ids(connection, selection)) - set(named)
-    reasons = dict.fromkeys(unread, "with metrics that could not be stored yet")
+    # The end of a remote job's log can come minutes late, but that is not among its outputs.
+    reasons = {
+        job.id: "with metrics that could not be stored yet"
+        for job in jobs
+        if job.id in unread and not job_files.has_final_copies(launches.of(job), job)
+    }
     reasons |= {job.id: "not ended" for job in jobs if not job.status.is_terminal()}
     reasons |= dict.fromkeys(needed, "needed by a job that has yet to start")
     reasons |= dict.fromkeys(tagged, "tagged")

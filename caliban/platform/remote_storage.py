@@ -25,7 +25,7 @@ class Listing(NamedTuple):
     def outputs(self) -> list[StoredFile]:
         return [
             file
-            for file in self.files
+            for file in sorted(self.files, key=lambda file: file.path)
             if file.path not in (entry.CODE_LIST, entry.KEEP_LIST)
             and not (self.code and self.code.includes(file.path, file.modified, file.link))
         ]

@@ -61,6 +61,11 @@ def gather(
             yield found._replace(outputs=folder)
 
 
+def has_final_copies(launch: Launch, job: JobRecord) -> bool:
+    """Whether a remote job's metric files are all on this machine, as they were when it ended."""
+    return any(launch.job_paths(job.number).metric_copies.glob("final-*"))
+
+
 def _earlier_attempts(launches: Launches, job: JobRecord) -> list[JobRecord]:
     """Those that worked in the same outputs, oldest first. Together they have one curve."""
     attempts = [job]

@@ -79,6 +79,7 @@ def test_jobs_go_on_from_each_other_there_and_between_platforms(workspace, reque
     assert "It has: config.json, out/metrics.csv, out/step=1.ckpt." in unmatched.stderr
     pruned = workspace.json("prune", "2-3", "--files", "step=[12].ckpt", "--yes")
     assert [each["files"] for each in pruned] == [["out/step=1.ckpt", "out/step=2.ckpt"]]
+    assert steps(workspace, 3) == [2, 3]
     workspace.call("fetch", "1-3", "got", "--files", "*.ckpt")
     assert tree(workspace.project / "got") == {
         "job-1/out/step=1.ckpt": b"5 old",
@@ -93,7 +94,7 @@ def test_a_lightning_checkpoint_is_continued_on_slurm(workspace, request):
     shutil.copytree(ROOT / "tests/projects/lightning_app", workspace.project, dirs_exist_ok=True)
     workspace.write(".calibanconfig.json", json.dumps(on_slurm(request)))
     (workspace.project / "data").mkdir()
-    torch.save(torch.randn(32, 4), workspace.project / "data/inputs.pt")
+    torch.save(torch.randn(64, 4), workspace.project / "data/inputs.pt")
     workspace.run("--sweep=lr=0.1", "train.py")
     (child,) = workspace.run("--from", 1, "--pick=resume=last.ckpt", "--", "--epochs", 2)
     assert "Restored all states" in workspace.call("logs", 2).stdout
