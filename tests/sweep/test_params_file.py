@@ -77,6 +77,12 @@ def test_only_the_value_changes_in_yaml(axis, old, new):
     assert edit(CONFIG, axis) == CONFIG.replace(old, new)
 
 
+@pytest.mark.parametrize("old", ["auto", "???", "${base.lr}", "!ref <lr>", "None"])
+def test_a_placeholder_does_not_make_a_number_text(old):
+    edited = edit(f"a: {old}\nb: {old}\nc: {old}\n", "a=1e-4", "b=sgd", "c=[1\\,2]")
+    assert yaml.safe_load(edited) == {"a": 0.0001, "b": "sgd", "c": [1, 2]}
+
+
 def test_its_values_are_the_parameters_that_a_script_would_read():
     values = ParamsFile(Source("config.yaml", CONFIG)).values()
     assert (values["model.width"], values["head.decay"], values["amp"]) == (64, 0.01, True)

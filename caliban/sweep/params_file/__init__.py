@@ -1,6 +1,7 @@
 """`--params_file`: sets values in a YAML, JSON or TOML file, and changes nothing else."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any, Protocol
@@ -13,6 +14,8 @@ from caliban.sweep.values import as_param
 _MAX_CHARACTERS = 2**20
 _MAX_KEYS = 20_000  # Aliases can make a small YAML file stand for a vast document.
 _SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
+# Text that stands in for a value of any type, as in the files of Hydra, DeepSpeed and SpeechBrain.
+_PLACEHOLDER = re.compile(r"\$\{.*\}|\?\?\?|<.*>|auto|none|null|default", re.IGNORECASE)
 
 
 class Editor(Protocol):
@@ -103,7 +106,9 @@ def _typed_like(old: Any, new: FileValue) -> Any:
     if value is None or isinstance(value, bool | list):
         return value
     if isinstance(old, str):
-        return text
+        if not _PLACEHOLDER.fullmatch(old):
+            return text
+        old = None
     if isinstance(old, bool) and text.lower() in _SWITCH_WORDS:
         return _SWITCH_WORDS[text.lower()]
     if isinstance(old, list | dict) or (old is None and text.startswith(("[", "{"))):
