@@ -222,7 +222,10 @@ class Launcher:
     def resumable(self, jobs: Selection) -> list[LaunchInfo]:
         """The launches of these jobs that need a supervisor, whether or not they have one."""
         launches = queue_control.launches_needing_a_supervisor(self._launches, jobs)
-        return [LaunchInfo.from_launch(launch) for launch in launches]
+        with self._history.read() as connection:  # `reopen` may have changed their limits.
+            records = queries.launch_records(connection, [launch.id for launch in launches])
+        limits = {record.id: record.parallel for record in records}
+        return [replace(LaunchInfo.from_launch(x), parallel=limits[x.id]) for x in launches]
 
     def paused_jobs(self, report: SyncReport) -> Selection:
         """The queued jobs that a refresh found paused, or without a supervisor."""

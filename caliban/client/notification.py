@@ -1,7 +1,6 @@
 """The process that words and sends one message for `--notify`. A supervisor starts it.
 
-Its arguments are the launch's id and the occasion. If the message cannot be sent, it says so in the
-launch's receipt for that occasion, from which the closing summary tells the user.
+Its arguments are the launch's id and the occasion. It exits with 1 if the message cannot be sent.
 """
 
 import logging
@@ -10,12 +9,10 @@ import sys
 from typing import NamedTuple
 
 from caliban.client import Client
-from caliban.client.session import Session
 from caliban.config.launch_options import NOTIFY
 from caliban.errors import CalibanError
 from caliban.results import description
 from caliban.states import JobStatus
-from caliban.store import queries
 from caliban.store.records import Selection
 from caliban.supervisor.notifier import Occasion
 from caliban.text import phrases
@@ -34,11 +31,8 @@ def main() -> None:
 
     logging.disable()  # Apprise's log can quote the URL.
     launch_id, occasion = int(sys.argv[1]), Occasion(sys.argv[2])
-    launches = Session(notify=lambda _: None).launches
-    with launches.history.read() as connection:
-        (record,) = queries.launch_records(connection, [launch_id])
     with Client(notify=lambda _: None) as client:
-        message = _message(client, Selection(launches=[launch_id]), record.xgroup, occasion)
+        message = _message(client, Selection(launches=[launch_id]), occasion)
     was_sent = apprise.Apprise(os.environ[NOTIFY.variable]).notify(
         title=message.title,
         body="\n".join(message.lines),
@@ -47,12 +41,11 @@ def main() -> None:
         if message.is_good_news
         else apprise.NotifyType.FAILURE,
     )
-    if not was_sent:
-        receipt = launches.from_record(record).notification_receipt(occasion.value)
-        receipt.write_text("A message for --notify could not be sent. Check the URL.")
+    sys.exit(0 if was_sent else 1)
 
 
-def _message(client: Client, jobs: Selection, xgroup: str, occasion: Occasion) -> Message:
+def _message(client: Client, jobs: Selection, occasion: Occasion) -> Message:
+    xgroup = client.jobs.groups(jobs, last=1)[0].name
     counts = client.jobs.counts(jobs.newest())
     failed = jobs.newest().having((JobStatus.FAILED, JobStatus.LOST))
     failure = next(client.jobs.iterate(failed), None)

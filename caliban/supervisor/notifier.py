@@ -18,6 +18,7 @@ from caliban.sync.launches import Launch
 
 _SENDER = "caliban.client.notification"
 _SECONDS_TO_SEND = 60
+_NOT_SENT = "A message for --notify could not be sent. Check the URL."
 
 
 class Occasion(str, Enum):
@@ -30,7 +31,7 @@ class Notifier:
         self._history = history
         self._launch = launch
         self._url = url
-        self._senders: list[subprocess.Popen[bytes]] = []
+        self._senders: dict[Occasion, subprocess.Popen[bytes]] = {}
 
     def report_first_failure(self) -> None:
         """Call this every round. A failure that will be retried does not count."""
@@ -50,12 +51,15 @@ class Notifier:
             self._send(Occasion.END)
 
     def close(self) -> None:
-        """Wait for the messages that are on their way."""
-        for sender in self._senders:
+        """Wait for the messages that are on their way, and note those that did not get through."""
+        for occasion, sender in self._senders.items():
             try:
                 sender.wait(_SECONDS_TO_SEND)
             except subprocess.TimeoutExpired:
                 sender.kill()
+            if sender.wait() != 0:
+                with suppress(OSError):
+                    self._launch.notification_receipt(occasion.value).write_text(_NOT_SENT)
 
     def _was_sent(self, occasion: Occasion) -> bool:
         return self._launch.notification_receipt(occasion.value).exists()
@@ -64,9 +68,7 @@ class Notifier:
         with suppress(OSError):
             self._launch.notification_receipt(occasion.value).touch()
             # The URL is a secret, so it goes where other users cannot see it.
-            self._senders.append(
-                subprocess.Popen(
-                    interpreter.command(_SENDER, str(self._launch.id), occasion.value),
-                    env={**os.environ, NOTIFY.variable: self._url},
-                )
+            self._senders[occasion] = subprocess.Popen(
+                interpreter.command(_SENDER, str(self._launch.id), occasion.value),
+                env={**os.environ, NOTIFY.variable: self._url},
             )

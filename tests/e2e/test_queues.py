@@ -32,7 +32,8 @@ def test_appended_jobs_wait_their_turn_in_a_queue_that_is_paused_and_widened(wor
     workspace.await_runs(3)
     assert "FROM_LAUNCH" not in workspace.runs()[-1]["env"]
     assert workspace.stored_states()[3:] == ["QUEUED"] * 2
-    workspace.caliban("resume", "--detach", "--parallel", 2)
+    widened = workspace.caliban("resume", "--detach", "--parallel", 2)
+    assert widened.stderr.count("g is running already, 2 at a time.") == 1
     workspace.await_runs(4)
     assert workspace.stored_states()[4] == "QUEUED"
     workspace.release()

@@ -43,7 +43,15 @@ def main(client: Client, invocation: Invocation) -> int:
         return 1 if (other_hosts or problems) and not flags.dry_run else 0
 
     signals = Signals()
-    resumed = [launch for launch in here if _resume(client, launch, launch.id in was_held, flags)]
+    resumed, notices = [], []
+    for launch in here:
+        try:
+            notices.append(_resume(client, launch, launch.id in was_held, flags))
+            resumed.append(launch)
+        except CalibanError as error:  # A host that does not answer holds up no other launch.
+            terminal.error(str(error))
+    for notice in dict.fromkeys(notices):  # The launches of one queue have the same one.
+        terminal.notice(notice)
     if not resumed:
         return 1
     mode = FollowMode(json=flags.json, detach=flags.detach, stop_on_exit=flags.stop_on_exit)
@@ -51,20 +59,14 @@ def main(client: Client, invocation: Invocation) -> int:
     return code or int(bool(problems) or len(resumed) < len(here))
 
 
-def _resume(client: Client, launch: LaunchInfo, was_held: bool, flags: Flags) -> bool:
-    """Returns whether it is running now. A host that does not answer holds up no other launch."""
-    try:
-        has_started = client.launcher.resume(launch)
-    except CalibanError as error:
-        terminal.error(str(error))
-        return False
+def _resume(client: Client, launch: LaunchInfo, was_held: bool, flags: Flags) -> str:
+    """Returns what to tell the user. Raises CalibanError."""
+    has_started = client.launcher.resume(launch)
     limit = f", {launch.parallel} at a time" if flags.parallel and launch.parallel else ""
     where = f" on {launch.host}" if launch.is_hosted else ""
     if has_started or was_held:
-        terminal.notice(f"Resuming {printable(launch.xgroup)}{where}{limit}.")
-    else:
-        terminal.notice(f"{printable(launch.xgroup)} is running already{where}{limit}.")
-    return True
+        return f"Resuming {printable(launch.xgroup)}{where}{limit}."
+    return f"{printable(launch.xgroup)} is running already{where}{limit}."
 
 
 def _print_paused_jobs(client: Client, report: SyncReport, as_json: bool) -> None:
