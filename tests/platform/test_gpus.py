@@ -69,6 +69,22 @@ def test_a_partitioned_card_gives_a_slot_for_each_mig_instance(machine):
     assert list(gpus.find_pool(os.environ).devices.values()) == ["MIG-aaaa-1", "MIG-bbbb-2", "1"]
 
 
+def test_gpu_memory_is_the_most_that_a_jobs_own_processes_held_together(workspace, machine):
+    machine.has(0)
+    # Both of the job's processes are listed, and so is this test's.
+    machine.answer(f"""
+        case "$1" in --query-gpu=*) exec cat "$0.gpus";; esac
+        [ -e {workspace.evidence}/pids ] || exit 0
+        for pid in $(cat {workspace.evidence}/pids) {os.getpid()}; do echo "GPU-0, $pid, 300"; done
+        touch {workspace.evidence}/asked
+    """)
+    workspace.write("train.sh", 'sleep 100 & echo $$ $! > pids; mv pids "$EVIDENCE"; wait')
+    workspace.run("--detach", "train.sh")
+    until((workspace.evidence / "asked").exists)
+    workspace.caliban("stop", "--yes")
+    assert workspace.json("show", 1)["gpu_memory"] == 600 * 2**20
+
+
 def test_two_sweeps_never_share_a_device(workspace):
     workspace.env["CUDA_VISIBLE_DEVICES"] = "2,3"
     workspace.write(
