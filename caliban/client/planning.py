@@ -129,7 +129,9 @@ class LaunchPlan:
                 for action in _REPORTED_ACTIONS
             }
             linked = _most_telling_first(paths[PathAction.LINK] + paths[PathAction.SECRET])
-            empty = paths[PathAction.EMPTY] + paths[PathAction.ABSENT]
+            lineage = plan.config.lineage
+            if not lineage.has_parents and not lineage.outputs_launch:
+                empty = paths[PathAction.EMPTY] + paths[PathAction.ABSENT]
             at_risk = next(filter(kinds.is_often_written, paths[PathAction.LINK]), None)
             if at_risk:
                 warning = (

@@ -126,7 +126,7 @@ class _BatchPlanner:
         )
         if lineage.has_parents:
             _check_can_receive_files(plan)
-        return plan
+        return parents.with_parents_paths(self._launches, plan)
 
     def _runs_same_program(self) -> bool:
         module, earlier = self._request.module, self._batch.code

@@ -19,24 +19,33 @@ class NamedInputs(NamedTuple):
 
     read: list[str]
     unknown: list[str]  # Folders that jobs may be meant to read, or to write. They start empty.
+    unless_from_parent: list[
+        str
+    ]  # These are read, and the jobs' parents may turn out to have them.
 
 
 def find(plan: Plan, outputs: Collection[str]) -> NamedInputs:
-    found = NamedInputs([], [])
+    found = NamedInputs([], [], [])
     if not outputs or plan.config.backend.in_place:
         return found
     subfolder = plan.program.subfolder
     named: dict[str, Use] = {}
     for point in islice(plan.points, _POINTS_EXAMINED):
+        picked = {os.path.join(subfolder, path) for path in point.inputs.picks.values() if path}
+        from_parent = set(map(os.path.normpath, picked))
         for path, use in inputs.named_outputs(outputs, subfolder, point.args).items():
-            named[path] = max(use, named.get(path, use))
+            if path not in from_parent and path not in (plan.parents_paths or ()):
+                named[path] = max(use, named.get(path, use))
     chosen = {os.path.normpath(path) for path in plan.config.code.output}
     for path_from_root, use in sorted(named.items()):
         path = os.path.relpath(f"/{path_from_root}", f"/{subfolder}")
         live = plan.project / path
         if use is Use.WRITES or kinds.holds_tracked_runs(path) or not os.path.exists(live):
             continue
-        if use is Use.READS or live.is_file():
+        is_read = use is Use.READS or live.is_file()
+        if is_read and plan.parents_paths is None:
+            found.unless_from_parent.append(path)
+        elif is_read:
             found.read.append(path)
         elif path not in chosen and any(live.glob("*")):
             found.unknown.append(path)
@@ -44,7 +53,13 @@ def find(plan: Plan, outputs: Collection[str]) -> NamedInputs:
 
 
 def notices(plan: Plan, scan: ProjectScan) -> Iterator[str]:
-    read, unknown = find(plan, scan.paths[PathAction.EMPTY] + scan.paths[PathAction.ABSENT])
+    outputs = scan.paths[PathAction.EMPTY] + scan.paths[PathAction.ABSENT]
+    read, unknown, unless_from_parent = find(plan, outputs)
+    if unless_from_parent and plan.backend.links_to_project():
+        yield (
+            f"A job whose parent turns out not to have {phrases.listed(unless_from_parent)} gets "
+            "a copy of the project's, as that is when the job starts."
+        )
     if read and plan.backend.links_to_project():
         yield (
             f"Not frozen, but copied as each job starts: {phrases.listed(read)}. If that may "

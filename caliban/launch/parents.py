@@ -1,6 +1,7 @@
 """Finds and checks, as a launch is planned, the jobs whose outputs its own jobs start with."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from caliban.config.launch import LineageConfig
 from caliban.errors import UsageError
@@ -72,6 +73,21 @@ def again(launches: Launches, child: JobRecord, notify: Notify) -> Parent:
     launch = launches.of(child)
     known_picks(launches, parent, launch.config.lineage, launch.code.subfolder)
     return recorded._replace(id=parent.id, must_succeed=must_wait_for(parent, notify))
+
+
+def with_parents_paths(launches: Launches, plan: Plan) -> Plan:
+    """The plan, with its `parents_paths`."""
+    if not plan.config.lineage.has_parents:
+        return plan
+    common: frozenset[str] | None = None
+    for parent in of_plan(launches, plan):
+        launch = launches.of(parent)
+        if not parent.status.is_terminal() or not launch.has_files_here:
+            return replace(plan, parents_paths=None)
+        choice = parent_outputs.choose(launch, parent, plan.config.lineage, plan.program.subfolder)
+        supplied = frozenset(parent_outputs.supplied_paths(launch, choice))
+        common = supplied if common is None else common & supplied
+    return replace(plan, parents_paths=common)
 
 
 def check_remote_parents(launches: Launches, plan: Plan) -> None:

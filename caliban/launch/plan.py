@@ -52,6 +52,9 @@ class Plan:
     submission: SubmissionConfig = field(default_factory=SubmissionConfig, repr=False)
     # One command has made several plans, and this one joins the queue of the one before it.
     joins_previous: bool = False
+    # The files and folders that every job gets from its parent, from the frozen root. None if that
+    # is not known yet, because a parent has not ended or its outputs are on another machine.
+    parents_paths: frozenset[str] | None = frozenset()
 
     def __post_init__(self) -> None:
         # Rendering one task refuses, before anything is recorded, what the backend cannot run.

@@ -91,7 +91,7 @@ def plan_attempts(
                 outputs_of=[job.outputs_of or job.number for job in attempts],
                 joins_previous=bool(plans) and plans[-1].platform == plan.platform,
             )
-        plans.append(plan)
+        plans.append(parents.with_parents_paths(launches, plan))
     return plans
 
 

@@ -2,15 +2,19 @@
 
 Output folders start empty, so such an input is copied from the live project as each job starts.
 It is not stored with the code, since it can be many gigabytes. Its fingerprint is recorded instead.
+A path that the job has got from its parent, with `--from`, is not taken from the project at all.
 """
 
 import os
 import re
 from collections.abc import Collection, Iterable
 from enum import IntEnum
+from pathlib import Path
 
 from caliban.snapshot import arguments
 
+# A file beside a job's working folder. It has the paths that came from its parent, between NULs.
+_PARENTS_PATHS = ".parents-paths"
 _SAVED_STEP = r"(?i)(checkpoint|ckpt|step|global_step|epoch|iter)[-_=]?[0-9]+"
 
 
@@ -39,6 +43,20 @@ def named_outputs(outputs: Collection[str], subfolder: str, args: Iterable[str])
         elif argument.is_read and _is_partly_tracked_output(path, prefixes):
             named[path] = Use.READS
     return named
+
+
+def record_parents_paths(working_folder: Path, paths: Iterable[str]) -> None:
+    """Call this before the job starts, so that the project's files are not mixed in with these."""
+    working_folder.parent.mkdir(parents=True, exist_ok=True)
+    working_folder.with_name(_PARENTS_PATHS).write_bytes(os.fsencode("\0".join(paths)))
+
+
+def parents_paths(working_folder: Path) -> set[str]:
+    try:
+        content = (working_folder.parent / _PARENTS_PATHS).read_bytes()
+    except FileNotFoundError:
+        return set()
+    return set(os.fsdecode(content).split("\0"))
 
 
 def _use(argument: arguments.NamedPath, is_inside: bool) -> Use:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from caliban._os import files
 from caliban.snapshot import repositories
-from caliban.snapshot.inputs import Use, named_outputs
+from caliban.snapshot.inputs import Use, named_outputs, parents_paths
 from caliban.snapshot.manifest import Manifest
 from caliban.snapshot.store import Snapshot
 
@@ -45,6 +45,9 @@ class Workdir:
         self._store = snapshot.store
         self._manifest = manifest
         self._inputs = named_outputs(manifest.outputs, snapshot.subfolder, args)
+        if self._inputs:
+            for path in parents_paths(folder):
+                self._inputs.pop(path, None)
         self._repositories = repositories.list_templates(snapshot.git_templates)
 
     def fill(self) -> None:

@@ -18,6 +18,7 @@ from caliban.metrics.inherited import ParentFile
 from caliban.platform.api import Busy, JobRef, Rejected
 from caliban.platform.output_storage import FolderStorage, storage_of
 from caliban.runtime.paths import JobPaths
+from caliban.snapshot.inputs import record_parents_paths
 from caliban.store import lineage, queries
 from caliban.store.records import JobRecord, LiveJob
 from caliban.sweep import templates
@@ -111,6 +112,9 @@ class Stager:
             with self._history.write() as connection:
                 lineage.save_picks(connection, job, picks)
         self._transfer(parents_launch, parents_launch.ref(parent), choice.paths, ref)
+        if self._launch.has_files_here:
+            supplied = parent_outputs.supplied_paths(parents_launch, choice)
+            record_parents_paths(ref.output_dir, supplied)
         self._record_metric_files(ref)
         return job.inputs._replace(picks=picks)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from caliban.config.launch import LineageConfig
@@ -68,6 +69,17 @@ def choose(launch: Launch, parent: JobRecord, lineage: LineageConfig, subfolder:
         paths=output_globs.with_link_targets(stored, chosen),
         picks={key: _as_argument(path, subfolder) for key, path in picked.items()},
     )
+
+
+def supplied_paths(launch: Launch, choice: Choice) -> set[str]:
+    """The files and folders that a child gets whole from its parent, which is of this launch.
+
+    A folder that the parent read from the project is not one. Its outputs hold only what it added.
+    """
+    folders = {str(above) for path in choice.paths for above in PurePosixPath(path).parents[:-1]}
+    code = launch.code
+    inputs = {os.path.normpath(os.path.join(code.subfolder, path)) for path in code.inputs or ()}
+    return {*choice.paths, *(folders - inputs)}
 
 
 def _as_argument(path: str, subfolder: str) -> str:

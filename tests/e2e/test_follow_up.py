@@ -49,7 +49,7 @@ def curve(workspace, job, name):
 def test_a_weeks_work(workspace):
     for name, text in {"config.yaml": CONFIG, "train.py": TRAIN, "eval.py": EVALUATE}.items():
         workspace.write(name, text)
-    sweep = ["--sweep", "optim.lr=1e-4,1e-3", "--sweep", "model.depth=4,8", "--parallel=2"]
+    sweep = ["--sweep", "optim.lr=1e-4,1e-3", "--sweep", "model.depth=4,8"]
     workspace.run("-g", "tune", "--params_file", "config.yaml", *sweep, "train.py")
     edited = CONFIG.replace("3.0e-4", "0.001").replace("depth: 2", "depth: 8")
     assert (outputs(workspace, 4) / "config.yaml").read_text() == edited
@@ -64,10 +64,11 @@ def test_a_weeks_work(workspace):
     ]
 
     parents_files = tree(outputs(workspace, 13))
-    resume = ["--resume", "out/last.pt", "--epochs", "4"]
+    resume = ["--resume", "out/last.pt", "--epochs", "100"]
     (long,) = workspace.run("-g", "long", "--from", "tune/best", "--", *resume)
     assert (long["parent"], long["args"], long["all_params"]["seed"]) == (13, resume, 5)
-    assert curve(workspace, "long/best", "val_acc") == [(3, 0.1835), (4, 0.1845)]
+    first, *_, last = curve(workspace, "long/best", "val_acc")
+    assert (first, last) == ((3, 0.1835), (100, 0.2805))
     assert tree(outputs(workspace, 13)) == parents_files
     assert "outputs of job 13" in workspace.call("show", "long/last").stdout
     assert workspace.json("diff", 13, "long/last")["setup"]["parent"] == [None, 13]
@@ -82,7 +83,8 @@ def test_a_weeks_work(workspace):
     assert (workspace.project / "figure.pdf").read_bytes().startswith(b"%PDF")
 
     before = [job["metrics"] for job in workspace.json("results", "-g", "tune")]
-    workspace.call("tag", "paper", "long/best", 1)
+    workspace.call("tag", "paper", "long/best")
+    workspace.call("tag", "paper", 1)
     prune = ["prune", "-g", "tune", "--keep", "best:3", "--files", "*.pt"]
     refused = workspace.call(*prune, input=b"n\n", code=1)
     assert "best:3 is jobs 13, 11, 9: the top of tune by the last val_acc" in refused.stderr
@@ -178,6 +180,21 @@ def test_a_child_cannot_reach_its_parents_files_and_bad_requests_record_nothing(
     }
     workspace.call("prune", 1, "--yes")
     assert os.listdir(outputs(workspace, 1)) == [] and (workspace.evidence / "precious").exists()
+
+
+def test_what_a_parent_supplies_is_not_taken_from_the_project(workspace):
+    workspace.write("out/step-5/stale")
+    workspace.write("out/tokens/live")
+    workspace.write("parent.sh", "mkdir -p out/step-5; touch out/step-5/new out/tokens/cache")
+    workspace.write("child.sh", "find out -type f | sort")
+    workspace.run("parent.sh", "--", "--data", "out/tokens")
+    paths = ["--resume", "out/step-5", "--data", "out/tokens"]
+    child = workspace.caliban("run", "--from", 1, "child.sh", "--", *paths)
+    assert child.stdout.startswith("out/step-5/new\nout/tokens/cache\nout/tokens/live\n")
+    assert "copied as each job starts: out/tokens. " in child.stderr
+    assert "step-5" not in child.stderr and "Empty for each job" not in child.stderr
+    shown = workspace.call("show", 2).stdout
+    assert "data out/tokens: 1 file" in shown and "data out/step-5" not in shown
 
 
 def test_a_training_goes_on_through_time_limits_and_a_crash_is_not_retried(workspace):
