@@ -14,6 +14,12 @@ def event_file(scalars, time=1798176184.0):
     return b"".join(records)
 
 
+def tensor_event(tag, step, tensor):
+    """`tensor` is an encoded `TensorProto`."""
+    entry = _field(1, tag.encode()) + _field(8, tensor)
+    return record(_head(1798176184.0, step % 2**64) + _field(5, _field(1, entry)))
+
+
 def start_event(step, time=1798176999.0):
     """What `SummaryWriter(purge_step=step)` writes."""
     return record(_head(time, step) + _field(7, b"\x08\x01"))

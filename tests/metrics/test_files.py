@@ -10,7 +10,7 @@ from caliban.metrics.notices import NoticeKind
 from caliban.metrics.readers.protocol import Ending
 from caliban.metrics.settings import ReadingSettings
 from caliban.metrics.sources import FrozenFile, Inheritance
-from tests.metrics.events import event_file, start_event
+from tests.metrics.events import event_file, start_event, tensor_event
 from tests.metrics.jobs import Job
 
 CLEAN = {"val_loss": [(1, 0.9), (2, 0.5)], "val_acc": [(1, 10), (2, 80)]}
@@ -200,6 +200,22 @@ def test_purge_step_applies_before_the_new_run_reports(job):
     job.write("tb/events.out.tfevents.1", event_file([("loss", n, 1 / n) for n in (1, 2, 4)]))
     job.write("tb/events.out.tfevents.2", start_event(step=2))
     assert job.read() == {"loss": [(1, 1)]}
+
+
+def test_tensors_of_half_precision_and_of_listed_integers_keep_their_signs(job):
+    encoded_by_tensorflow = {
+        "half": "08136a0380fc02",
+        "bfloat": "080e6a02807d",
+        "int": "08033a0af9ffffffffffffffff01",
+        "long": "0809520a8080808080e0ffffff01",
+        "zero": "08033a0100",
+        "byte": "08043a02c801",
+        "pair": "08033a020102",
+    }
+    for tag, tensor in encoded_by_tensorflow.items():
+        job.append("events.out.tfevents.1", tensor_event(tag, -1, bytes.fromhex(tensor)))
+    values = {"half": -1.5, "bfloat": 0.25, "int": -7, "long": -(2**40), "zero": 0, "byte": 200}
+    assert job.read() == {tag: [(-1, value)] for tag, value in values.items()}
 
 
 def test_a_damaged_event_is_left_out(job):

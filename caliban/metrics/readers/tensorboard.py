@@ -32,8 +32,22 @@ _DOUBLE, _FLOAT = struct.Struct("<d"), struct.Struct("<f")
 _EVENT_TIME, _EVENT_STEP, _EVENT_SUMMARY, _EVENT_SESSION_LOG = 1, 2, 5, 7
 _VALUE_TAG, _VALUE_SIMPLE, _VALUE_TENSOR = 1, 2, 8
 _TENSOR_TYPE, _TENSOR_BYTES, _TENSOR_FLOATS, _TENSOR_DOUBLES = 1, 4, 5, 6
+_TENSOR_INTS, _TENSOR_INT64S, _TENSOR_HALVES = 7, 10, 13
 _SESSION_STATUS, _SESSION_START = 1, 1
-_TENSOR_FORMATS = {1: _FLOAT, 2: _DOUBLE, 3: struct.Struct("<i"), 9: struct.Struct("<q")}
+# The format of one number, by TensorFlow's `DataType`. A bfloat16 is the upper half of a float.
+_BFLOAT16 = 14
+_TENSOR_FORMATS = {
+    1: _FLOAT,
+    2: _DOUBLE,
+    3: struct.Struct("<i"),
+    4: struct.Struct("<B"),
+    5: struct.Struct("<h"),
+    6: struct.Struct("<b"),
+    9: struct.Struct("<q"),
+    _BFLOAT16: struct.Struct("<H"),
+    17: struct.Struct("<H"),
+    19: struct.Struct("<e"),
+}
 
 # Lightning writes `hp_metric` as a placeholder, and both it and Transformers write their epoch.
 _NOT_METRICS = ("", "hp_metric", "epoch", "train/epoch")
@@ -204,9 +218,17 @@ def _values(summary: bytes) -> Iterator[tuple[bytes, float]]:
 def _from_tensor(tensor: dict[int, Any]) -> float | None:
     """None unless it holds exactly one number."""
     format = _TENSOR_FORMATS.get(tensor.get(_TENSOR_TYPE, 0))
-    data = tensor.get(_TENSOR_BYTES) or tensor.get(_TENSOR_FLOATS) or tensor.get(_TENSOR_DOUBLES)
-    if format is None or data is None or len(data) != format.size:
+    if format is None:
         return None
+    data = tensor.get(_TENSOR_BYTES) or tensor.get(_TENSOR_FLOATS) or tensor.get(_TENSOR_DOUBLES)
+    varints = tensor.get(_TENSOR_INTS) or tensor.get(_TENSOR_INT64S) or tensor.get(_TENSOR_HALVES)
+    if varints:  # Each holds the bits of one number, whatever its type.
+        bits, end = protobuf.varint(varints, 0)
+        data = bits.to_bytes(end + 8, "little")[: format.size] if end == len(varints) else None
+    if data is None or len(data) != format.size:
+        return None
+    if tensor[_TENSOR_TYPE] == _BFLOAT16:
+        return _unpack(_FLOAT, b"\0\0" + data)
     return _unpack(format, data)
 
 
