@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from caliban._os import files
+from caliban.errors import UsageError
 from caliban.image import archive, entry, logins, recipe
 from caliban.image.engine import EngineError
 from caliban.image.entry import WORKDIR
@@ -151,13 +152,17 @@ class Publisher:
         code = recipe.code_files(self._sources, config, program)
         manifest = self._registries.manifest(base, self._platform)
         configuration = self._registries.configuration(base, manifest)
+        made_for = f"{configuration.get('os')}/{configuration.get('architecture')}"
+        if made_for != self._platform:
+            raise UsageError(
+                f"{base} is made for {made_for}, and the jobs' machines are {self._platform}. "
+                "Choose an image for those."
+            )
         self._copy_layers(base, manifest["layers"])
         layer = self._push_layer(code)
 
         configuration["rootfs"]["diff_ids"].append(layer.tar_digest)
-        if configuration.get(
-            "history"
-        ):  # Where there is one, it must have an entry for each layer.
+        if configuration.get("history"):  # If there is one, it needs an entry for each layer.
             configuration["history"].append({"created_by": "caliban: the code"})
         configuration["config"] = {
             **(configuration.get("config") or {}),

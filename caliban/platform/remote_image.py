@@ -135,8 +135,12 @@ def publish(
     registry: str,
     login: "LoginSource | None" = None,
     volumes: Sequence[str] = (),
+    architecture: str | None = None,
 ) -> dict[str, Any]:
-    """Push an image with the code under `registry`, and describe it as `Backend.prepare` does."""
+    """Push an image with the code under `registry`, and describe it as `Backend.prepare` does.
+
+    `architecture` is that of the machines, such as `arm64`. By default their GPUs decide it.
+    """
     from caliban.image import recipe
     from caliban.image.factory import ImageFactory
     from caliban.image.publisher import Destination, Publisher
@@ -147,7 +151,7 @@ def publish(
         ImageFactory(config, "gpu" if gpus else "cpu", context.environ, context.notify),
         snapshot,
         Destination(registry, login),
-        platform=hardware.image_platform(gpus),
+        platform=f"linux/{architecture}" if architecture else hardware.image_platform(gpus),
         environ=context.environ,
         notify=context.notify,
     )

@@ -115,6 +115,8 @@ def test_a_stock_image_with_no_engine_finds_the_gpu_and_is_preempted(workspace, 
     # This line stands in for the mount of a bucket, which shows every file as 0644.
     flags = ("--spot", "--output_uri", "gs://bucket", "--setup", "chmod 644 $(echo run.sh)")
     no_engine = {"PATH": str(Path(sys.executable).parent)}
+    refused = workspace.call("cloud", *image, "--gpu_spec=4xGB200", "run.sh", code=2)
+    assert "machines are linux/arm64" in refused.stderr
     workspace.caliban("cloud", *image, *flags, "run.sh", env=no_engine)
     until(lambda: "loss" in workspace.call("logs", 1).stdout)
     google.runs[0].preempt()

@@ -63,6 +63,11 @@ def test_a_failure_with_no_replica_to_blame_gives_the_operators_message():
     assert "failed_replica" not in invalid.details
 
 
+def test_a_job_that_kueue_may_never_admit_says_what_kueue_needs():
+    spec = OBSERVED["tf-running"]["job"]["spec"] | {"runPolicy": {"suspend": True}}
+    assert "lists kubeflow.org/tfjob" in observe("tf-running", spec=spec).message
+
+
 def test_crash_loops_are_shown_and_bounded():
     assert observe("pt-crashloop").restarts == 3
     crash_loop = observe("pt-crashloop", "OnFailure")

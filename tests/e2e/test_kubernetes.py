@@ -158,7 +158,8 @@ def test_a_job_is_stopped_though_its_log_cannot_be_saved(workspace, cluster):
 
 def test_parallel_caps_the_jobs_and_stop_leaves_no_pod(workspace, cluster):
     start(workspace, "--parallel", 1, "--sweep", "n=1", "--env", "HOME")
-    workspace.caliban("run", "--detach", "--parallel", 1, "--sweep", "n=1,2", "job.py")
+    second = workspace.caliban("run", "--detach", "--parallel", 1, "--sweep", "n=1,2", "job.py")
+    assert "connected for the queue of --parallel. With --host" in second.stdout + second.stderr
     until(lambda: workspace.states() == ["RUNNING", "RUNNING", "QUEUED"])
     until(lambda: len(list(cluster.disks.rglob("checkpoint"))) == 2)  # Both have printed.
     workspace.call("fetch", 1, workspace.root / "so-far")

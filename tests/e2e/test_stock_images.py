@@ -125,6 +125,8 @@ def test_what_is_missing_is_named_before_any_job_is_recorded(workspace, cluster)
     registry = cluster.options["registry"]
     assert "Cannot pull the image" in refusal("--container_image", f"{registry}/missing:1")
     assert "lacks /bin/sh" in refusal("--container_image", f"{registry}/pause")
+    workspace.write("arm.yaml", "nodeSelector: {kubernetes.io/arch: arm64}")
+    assert "machines are linux/arm64" in refusal("--pod_template=arm.yaml", "--registry", registry)
     assert "not the name of an image" in refusal("--container_image", "Lab Image")
 
     cluster.kubectl("create", "serviceaccount", "viewer")
@@ -152,6 +154,14 @@ def test_what_is_missing_is_named_before_any_job_is_recorded(workspace, cluster)
     assert workspace.caliban("run", *flags, "job.py").stdout.startswith("1000\n")
     assert workspace.json("fetch", 1)["files"] == ["made"]
     assert "pip" in workspace.json("show", 1)["environment"]["packages"]
+
+    # A cluster with no room to check an image says so, and the launch goes on.
+    cluster.kubectl("create", "quota", "full", "--hard=pods=0")
+    until(lambda: cluster.get("quota")[0].get("status"))
+    flags = ("--pod_template", "pod.yaml", "--image_pull_secret", "unchecked")
+    stderr = workspace.caliban("run", "--detach", *flags, "job.py").stderr
+    assert "exceeded quota: full" in stderr
+    assert "the image is not checked" in stderr
 
 
 def test_a_registry_that_needs_a_login(workspace, cluster):

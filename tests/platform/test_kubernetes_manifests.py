@@ -1,6 +1,7 @@
 """What would be sent to a cluster. No cluster is needed."""
 
 import json
+import logging
 import re
 import ssl
 import textwrap
@@ -10,9 +11,10 @@ import pytest
 import yaml
 from kubernetes.client import Configuration
 
+from caliban.platform.api import Unreachable
 from caliban.platform.kubernetes import helper_pods, names
 from caliban.platform.kubernetes.client import ApiError, Client
-from caliban.platform.kubernetes.transport import PackageTransport
+from caliban.platform.kubernetes.transport import PackageTransport, with_credentials
 from tests.support.workspace import tree
 
 ON_KUBERNETES = ("--platform", "kubernetes")
@@ -36,7 +38,9 @@ def test_a_dry_run_needs_no_cluster_and_asks_for_little(new_workspace):
     assert template["spec"]["containers"][0]["resources"] == {
         "requests": {"cpu": "500m", "memory": "512Mi"}
     }
-    assert template["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
+    annotations = template["metadata"]["annotations"]
+    assert annotations["karpenter.sh/do-not-disrupt"] == "true"
+    assert annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false"
     assert "(sleep 3600; kill" in template["spec"]["containers"][0]["command"][2]
     assert job["spec"]["podFailurePolicy"]["rules"][-1]["action"] == "FailJob"
     assert tree(new_workspace.root) == before
@@ -196,6 +200,14 @@ def test_a_credential_plug_in_that_is_missing_or_fails_is_named(workspace, comma
     path = workspace.write(workspace.root / "kubeconfig", json.dumps(config))
     result = workspace.call("cluster", "pod", "ls", env={"KUBECONFIG": str(path)}, code=1)
     assert message in result.stderr
+
+
+def test_the_packages_own_error_over_a_plug_in_on_a_terminal_is_not_shown():
+    def load():
+        logging.error("'NoneType' object has no attribute 'strip'")
+
+    with pytest.raises(Unreachable, match=r"plug-in, aws, failed\. Log in again"):
+        with_credentials(load, "aws")
 
 
 def test_a_dry_run_uses_the_namespace_of_the_current_context(workspace):

@@ -1,12 +1,15 @@
 """What Caliban makes of things that the test bed's shared node must not be made to do."""
 
+import json
 from unittest import mock
 
 import pytest
 
 from caliban.errors import UsageError
 from caliban.platform import container_init
-from caliban.platform.kubernetes import preflight, saved_logs
+from caliban.platform.kubernetes import preflight, saved_logs, submission
+from caliban.platform.kubernetes.client import ApiError, Throttled
+from caliban.platform.kubernetes.code_transfer import CodeTransfer
 from caliban.platform.kubernetes.kinds import KINDS
 from caliban.platform.kubernetes.outputs import VolumeUnreadable
 from caliban.platform.kubernetes.pods import Pod
@@ -24,9 +27,13 @@ def pod(name, **status):
     }
 
 
-def observe(pods, **status):
-    job = {"metadata": {"name": "job"}, "spec": {}, "status": status}
-    return Assessment(KINDS["job"], None, job, pods, events={}, details={}).observation()
+def observe(pods, events=(), kills=None, **status):
+    job = {"metadata": {"name": "job", "uid": "1"}, "spec": {}, "status": status}
+    return Assessment(KINDS["job"], None, job, pods, {"1": events}, {}, kills).observation()
+
+
+def refusal(status, message):
+    return ApiError(status, json.dumps({"message": message}).encode())
 
 
 def test_a_job_that_its_node_keeps_evicting_fails_and_the_resource_is_named():
@@ -47,6 +54,33 @@ def test_the_exit_code_of_a_pod_that_has_gone_is_read_from_its_job():
     failed = {"type": "Failed", "status": "True", "reason": "PodFailurePolicy", "message": message}
     observation = observe([], conditions=[failed])
     assert (observation.reason, observation.exit_code) == ("exit_code", 3)
+
+
+def test_the_success_of_an_image_tag_is_doubted_once_nothing_can_confirm_it():
+    complete = [{"type": "Complete", "status": "True"}]
+    assert "may have been interrupted" in observe([], kills=[], conditions=complete).message
+    for confirmed in (
+        observe([], kills=None, conditions=complete),
+        observe([], kills=[], events=[{"reason": "Completed"}], conditions=complete),
+        observe([pod("a", phase="Succeeded")], kills=[], conditions=complete),
+    ):
+        assert (confirmed.status, confirmed.message) == ("SUCCEEDED", None)
+
+
+def test_no_job_is_given_code_that_kubernetes_is_removing():
+    metadata = {"uid": "1", "annotations": {"caliban/parts": "1"}, "ownerReferences": [{}]}
+    client = mock.Mock(**{"get.return_value": {"metadata": metadata}})
+    assert CodeTransfer(client, "launch").hold() == ["launch-code"]
+    client.patch.side_effect = refusal(404, "not found")
+    assert CodeTransfer(client, "launch").hold() is None
+    metadata["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    with pytest.raises(Throttled):
+        CodeTransfer(client, "launch").hold()
+
+
+def test_a_trainer_that_does_not_know_the_grace_period_is_told_which_version_does():
+    error = refusal(400, 'unknown field "spec.runtimePatches[0].terminationGracePeriodSeconds"')
+    assert "Trainer 2.3" in str(submission.interpret(error, KINDS["trainjob"]))
 
 
 def test_a_registrys_403_is_final():

@@ -18,13 +18,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from caliban.config.options import Option, Options
 from caliban.errors import CalibanError, UsageError
-from caliban.platform import hardware, remote_image
+from caliban.platform import remote_image
 from caliban.platform.api import (
     PROTOCOL,
     Busy,
     Context,
     JobRef,
-    JobStatus,
     Observation,
     Outcome,
     Refused,
@@ -32,25 +31,23 @@ from caliban.platform.api import (
     Task,
     Unreachable,
 )
-from caliban.platform.kubernetes import Json, kubeconfig, links, manifest, names, template
+from caliban.platform.kubernetes import Json, kubeconfig, manifest, names, template
+from caliban.platform.kubernetes.flag_checks import check_flags
 from caliban.platform.kubernetes.kinds import KINDS, Job, Kind
 from caliban.platform.kubernetes.kubeconfig import Address
 from caliban.platform.kubernetes.options import OPTIONS, KubernetesConfig
 from caliban.platform.output_storage import HasRemoteStorage, OutputStorage
-from caliban.platform.replicas import ReplicaGroup, ReplicatedBackend, refuse
+from caliban.platform.replicas import ReplicaGroup, ReplicatedBackend
 from caliban.runtime.paths import JobPaths
 from caliban.snapshot.program import Program
 from caliban.snapshot.store import Snapshot
 
 if TYPE_CHECKING:
     from caliban.image.logins import Login
-    from caliban.platform.kubernetes.batch_query import BatchQuery
     from caliban.platform.kubernetes.client import Client
     from caliban.platform.kubernetes.code_transfer import CodeTransfer
     from caliban.platform.kubernetes.pods import Pod
 
-# The key in a job's details for pods that still run after its end, and that its policy removes.
-_LEFTOVER_PODS = "leftover_pods"
 _Result = TypeVar("_Result")
 # The last three are those of GKE.
 _OPTIONS_THAT_LOCATE_OUTPUTS = (
@@ -79,23 +76,8 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
         return KubernetesConfig.parse(self.context.options)
 
     def settle(self) -> Options:
-        config, flags = self.config, self.context.flags
-        if config.spot and config.nonpreemptible:
-            raise UsageError("--spot and --nonpreemptible disagree. Drop one.")
-        if not self.replica_group and (config.kind != "job" or "clean_pod_policy" in flags):
-            raise UsageError(
-                "--kind and --clean_pod_policy need --distributed torch or tensorflow."
-            )
-        if config.export and config.job.names_from_shell:
-            name = config.job.names_from_shell[0]
-            raise UsageError(f"--export cannot carry --env {name}. Use a --secret.")
-        if self.replica_group and "warn_signal" in flags:
-            raise refuse("--warn_signal", "A distributed job on Kubernetes", "Drop it.")
-        if not config.has_init and "warn_signal" in flags:
-            raise refuse("--warn_signal", "An --image_tag", "Use --container_image.")
-        config.warning.check("warn_signal" in flags, group=None)
-        self._check_accelerators()
-        settled = {**remote_image.settle(config.image, self.context), **self.settle_cluster()}
+        check_flags(self.config, self.context, is_distributed=bool(self.replica_group))
+        settled = {**remote_image.settle(self.config.image, self.context), **self.settle_cluster()}
         # This same instance goes on to render the jobs, so it must see the settled values.
         self.config = KubernetesConfig.parse({**self.context.options, **settled})
         if self.config.export and self.config.sends_code:
@@ -122,16 +104,26 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
         self, snapshot: Snapshot, program: Program, recorded: Mapping[str, Any] | None = None
     ) -> dict[str, Any]:
         from caliban.platform.kubernetes import preflight
+        from caliban.platform.kubernetes.launch_image import LaunchImage
 
+        image = LaunchImage(
+            self.config,
+            self.pod_template,
+            self.context,
+            snapshot,
+            program,
+            self.prepare_registry,
+            self.registry_login,
+        )
         if self.config.export:
-            return dict(recorded or self._prepare_image(snapshot, program, client=None))
+            return dict(recorded or image.for_export())
         # Ask now whether the cluster would refuse the jobs, before the slow build.
         address = self.configured_address()
         client = self._client_at(address)
         notify = self.context.notify
         preflight.check_permissions(client, self._kind, self.config, notify)
         preflight.check_manifest(client, self._kind, self.render(Task(program, [])), notify)
-        return {**(recorded or self._prepare_image(snapshot, program, client)), "cluster": address}
+        return {**(recorded or image.for_cluster(client)), "cluster": address}
 
     def render(self, task: Task) -> dict[str, Any]:
         return manifest.render(self._kind, self.pod_template, self.replica_group, self.config, task)
@@ -264,36 +256,6 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
             )
         return self.config.image.registry
 
-    def _prepare_image(
-        self, snapshot: Snapshot, program: Program, client: "Client | None"
-    ) -> Mapping[str, Any]:
-        """`client` is None for `--export`, which needs no cluster."""
-        from caliban.platform.kubernetes import code_transfer
-        from caliban.platform.kubernetes.stock_image import ImageCheck
-
-        config = self.config
-        if config.image.image_tag:
-            return {"image": config.image.image_tag}
-        check = None
-        if client and config.is_on_stock_image:
-            check = ImageCheck(client, config, self.pod_template, self.context, snapshot, program)
-        if check and config.sends_code:
-            code_transfer.check(config, self.context, snapshot, program)
-            return check.of_stock_image(self.registry_login)
-        published = remote_image.publish(
-            config.image,
-            self.context,
-            snapshot,
-            program,
-            gpus=config.resources.gpu_request(),
-            registry=self.prepare_registry(),
-            login=self.registry_login,
-            volumes=config.mounts_in_workdir,
-        )
-        if check:
-            published |= check.of_pinned(published["image"], base=published["base"])
-        return published
-
     def _transfer(self, job: JobRef) -> "CodeTransfer":
         from caliban.platform.kubernetes.code_transfer import CodeTransfer
 
@@ -315,17 +277,6 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
         except UsageError as error:  # A folder of --dir has changed since the launch.
             return Refused(str(error))
 
-    def _check_accelerators(self) -> None:
-        flags = self.context.flags
-        tpus = self.config.resources.tpu_request()
-        if not tpus and ("tpu_driver" in flags or "nonpreemptible_tpu" in flags):
-            raise UsageError("--tpu_driver and --nonpreemptible_tpu need a --tpu_spec.")
-        gpus = self.config.resources.gpu_request()
-        if gpus and tpus:
-            raise UsageError("A node has GPUs or TPUs, not both. Drop one.")
-        if gpus and gpus.model and gpus.model not in hardware.GPU_MODELS:
-            self.context.notify(hardware.unknown_gpu(gpus.model))
-
     def _client_at(self, address: Address) -> "Client":
         key = json.dumps(address, sort_keys=True)
         if key not in self._clients:
@@ -340,12 +291,14 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
     ) -> dict[str, Observation | None]:
         """Observations of jobs that are all on one cluster, by the jobs' names."""
         from caliban.platform.kubernetes.batch_query import BatchQuery
+        from caliban.platform.kubernetes.observer import Observer
 
         query = BatchQuery(client, self._kind, jobs)
+        observer = Observer(self._kind, self.replica_group, self.config, query)
         observations = {}
         ended = []
         for job in jobs:
-            observation = self._observe(job, query)
+            observation = observer.observe(job, self.recorded_address(job))
             observations[job.name] = observation
             if observation and observation.status.is_terminal():
                 ended.append(job)
@@ -354,71 +307,13 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
             self._delete_auxiliaries(ended)
         return observations
 
-    def _observe(self, job: JobRef, query: "BatchQuery") -> Observation | None:
-        from caliban.platform.kubernetes.status import Assessment, has_ended
-
-        pods = query.pods[job.name]
-        phases = {pod["status"].get("phase") for pod in pods}
-        job_object = query.objects.get(job.name)
-        if not job_object:
-            # A job whose object was deleted is not gone until its pods have stopped.
-            return Observation(JobStatus.SUBMITTED) if phases & {"Pending", "Running"} else None
-
-        # Events take two more calls to list, and add nothing while every pod is running.
-        events = {} if phases == {"Running"} else query.events
-        needs_kills = not self.config.has_init and has_ended(self._kind, job_object)
-        kills = query.kills if needs_kills else []
-        assessment = Assessment(
-            self._kind, self.replica_group, job_object, pods, events, job.details, kills
-        )
-        observation = assessment.observation()
-        pod = next(iter(assessment.newest_pods.values()), None)
-        url = links.job_url(
-            self.config.dashboard_url,
-            self.recorded_address(job),
-            kind=self._kind.name,
-            namespace=job_object["metadata"]["namespace"],
-            name=job_object["metadata"]["name"],
-            pod=pod.name if pod else None,
-            container=self._kind.container,
-        )
-        details = {**observation.details, "name": self._object_name(job)}
-        lingers = observation.lingers
-        if self.replica_group:
-            if self._kind.has_operator and observation.status is JobStatus.RUNNING:
-                pod_count = len(observation.details["pods"])
-                details["warning"] = self._operator_warning(job_object, pod_count, query)
-            if self.config.clean_pod_policy == "All" and observation.status.is_terminal():
-                lingers = True  # This has Caliban archive the logs, and then delete every pod.
-            elif self._kind.has_operator and observation.status.is_terminal() and not lingers:
-                details[_LEFTOVER_PODS] = self._leftover_pods(pods)
-                lingers = bool(details[_LEFTOVER_PODS])
-        return observation._replace(url=url, details=details, lingers=lingers)
-
-    def _leftover_pods(self, pods: Sequence[Json]) -> list[str]:
-        """The pods that an ended job should not have. Some operators ignore `cleanPodPolicy`."""
-        if self.config.clean_pod_policy == "None":
-            return []
-        live = [pod for pod in pods if pod["status"].get("phase") in ("Pending", "Running")]
-        return [pod["metadata"]["name"] for pod in live]
-
-    def _operator_warning(self, job_object: Json, pod_count: int, query: "BatchQuery") -> str:
-        """Says what the operator has not yet made. Empty text replaces an earlier warning."""
-        wanted = len(self.replicas())
-        counts = {"pods": pod_count}
-        if self._kind.has_service_per_replica and query.service_counts is not None:
-            counts["services"] = query.service_counts[job_object["metadata"]["uid"]]
-        too_few = [
-            f"{count} of {wanted} {noun}" for noun, count in counts.items() if count < wanted
-        ]
-        return f"The operator has made only {' and '.join(too_few)}." if too_few else ""
-
     def _stop_one(self, job: JobRef) -> None:
         from caliban.platform.kubernetes.client import ApiError
+        from caliban.platform.kubernetes.observer import LEFTOVER_PODS
 
         client = self._client_for(job)
-        if job.details.get(_LEFTOVER_PODS):  # Its ended pods stay, and so its object must.
-            for pod in job.details[_LEFTOVER_PODS]:
+        if job.details.get(LEFTOVER_PODS):  # Its ended pods stay, and so its object must.
+            for pod in job.details[LEFTOVER_PODS]:
                 client.delete("v1/pods", pod)
             return
         # With foreground deletion, the object stays for as long as any of its pods does.

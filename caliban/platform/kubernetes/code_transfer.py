@@ -21,7 +21,7 @@ from caliban.image.entry import WORKDIR
 from caliban.image.sources import Sources, is_under
 from caliban.platform.api import Context
 from caliban.platform.kubernetes import Json, names
-from caliban.platform.kubernetes.client import Client
+from caliban.platform.kubernetes.client import ApiError, Client, Throttled
 from caliban.platform.kubernetes.options import KubernetesConfig
 from caliban.snapshot.program import Program
 from caliban.snapshot.store import Snapshot
@@ -83,14 +83,24 @@ class CodeTransfer:
         self._is_unused = False  # This process sent the code, and has created no job with it.
 
     def hold(self) -> list[str] | None:
-        """Keep the code from being removed, and return its ConfigMaps. None if it is not there."""
+        """Keep the code from being removed, and return its ConfigMaps. None if it is not there.
+
+        Raises Throttled while Kubernetes is removing it, as it does when the last job is stopped.
+        """
         head = self._client.get(_CONFIG_MAPS, self._head_name)
+        if head and "deletionTimestamp" in head["metadata"]:
+            raise Throttled("It is removing an earlier copy of the code.")
         if not head or _PART_COUNT not in head["metadata"].get("annotations", {}):
             return None
         metadata = head["metadata"]
         if metadata.get("ownerReferences"):
             self._owners = metadata["ownerReferences"]
-            self._patch_head({"ownerReferences": None})
+            try:
+                self._patch_head({"ownerReferences": None})
+            except ApiError as error:
+                if error.status == 404:  # Its last owner has only just gone.
+                    return None
+                raise
         elif not self._is_unused:
             self._owners = None
         return self._part_names(metadata["uid"], int(metadata["annotations"][_PART_COUNT]))

@@ -1,10 +1,9 @@
 """The small pods that Caliban starts for its own needs, with the identity of a job's pods."""
 
 from caliban.platform.kubernetes import Json, names
-from caliban.platform.kubernetes.template import GPU_RESOURCE, TPU_RESOURCE
+from caliban.platform.kubernetes.template import ARCHITECTURE, GPU_RESOURCE, TPU_RESOURCE
 
 _INHERITED_FIELDS = ("serviceAccountName", "imagePullSecrets", "securityContext")
-_ARCHITECTURE = "kubernetes.io/arch"
 
 
 def template(job_template: Json, name: str, container: Json) -> Json:
@@ -30,8 +29,8 @@ def template(job_template: Json, name: str, container: Json) -> Json:
             if toleration.get("key") not in (GPU_RESOURCE, TPU_RESOURCE)
         ],
     }
-    if _ARCHITECTURE in job_spec.get("nodeSelector", {}):  # The image may run on no other.
-        spec["nodeSelector"] = {_ARCHITECTURE: job_spec["nodeSelector"][_ARCHITECTURE]}
+    if ARCHITECTURE in job_spec.get("nodeSelector", {}):  # The image may run on no other.
+        spec["nodeSelector"] = {ARCHITECTURE: job_spec["nodeSelector"][ARCHITECTURE]}
     # With these two labels replaced, it is not mistaken for one of the job's pods.
     labels = {**job_template["metadata"]["labels"], names.JOB: name, names.LAUNCH: name}
     return {"metadata": {**job_template["metadata"], "labels": labels}, "spec": spec}

@@ -103,6 +103,6 @@ def _needs(kind: Kind, config: KubernetesConfig) -> list[_Need]:
     if config.output_volume:
         purpose = "to read files from --output_volume"
         needs.append(_Need("v1/pods", "create get delete", purpose, is_essential=False))
-        # A websocket is opened with GET, which older clusters authorise as such.
-        needs.append(_Need("v1/pods:exec", "get", purpose, is_essential=False))
+        # A websocket is opened with GET. Clusters authorise it as that, and newer ones as both.
+        needs.append(_Need("v1/pods:exec", "create get", purpose, is_essential=False))
     return needs

@@ -27,6 +27,7 @@ from caliban.platform.replicas import FAILED_REPLICA, ReplicaGroup
 from caliban.runtime import causes, times
 from caliban.text import phrases
 
+SUSPENDED = Cause(Reason.PENDING, "Suspended, until its queue admits it.")
 _POD_CREATED_EVENTS = ("SuccessfulCreate", "SuccessfulCreatePod")
 _KILLED_EXIT_CODE = 137
 # A job that its node evicts this often, for want of the same resource, is probably the cause.
@@ -37,6 +38,10 @@ _EXIT_CODE_IN_CONDITION = re.compile(r"failed with exit code ([0-9]+)")
 _INTERRUPTED_AND_COMPLETE = Cause(
     Reason.EVICTED,
     "Evicted or deleted while it ran. It exited with code 0, so Kubernetes did not restart it.",
+)
+_MAY_HAVE_BEEN_INTERRUPTED = (
+    "Exited with code 0, but may have been interrupted. Its pod and its events are gone, and an "
+    "--image_tag leaves no other record of that. Check that its log is whole."
 )
 
 
@@ -67,6 +72,16 @@ def has_ended(kind: Kind, job: Json) -> bool:
     return not _true_conditions(job).keys().isdisjoint(("Failed", kind.success_condition))
 
 
+def refusal_of_pods(job_events: Sequence[Json]) -> Cause | None:
+    """Why the cluster would not create a job's pod, if its events say so."""
+    for event in reversed(job_events):
+        if event["reason"].startswith("FailedCreate"):
+            reason = Reason.OVER_QUOTA if "quota" in event["message"] else Reason.PENDING
+            detail = event["message"].rpartition("forbidden: ")[2]
+            return Cause(reason, f"Its pod is refused: {detail}.")
+    return None
+
+
 def _true_conditions(job: Json) -> dict[str, Json]:
     """By type. Only `type` and `status` are used: operators differ in their reasons and order."""
     conditions = (job.get("status") or {}).get("conditions") or ()
@@ -89,7 +104,7 @@ class Assessment:
         pods: Sequence[Json],
         events: Mapping[str, Sequence[Json]],
         details: Mapping[str, Any],
-        kills: Sequence[Json] = (),
+        kills: Sequence[Json] | None = None,
     ) -> None:
         self._kills = kills
         self._kind = kind
@@ -125,7 +140,7 @@ class Assessment:
         return Observation(
             status=state.status,
             reason=cause.reason if cause else None,
-            message=cause.message if cause else None,
+            message=cause.message if cause else self._doubt(state),
             exit_code=state.exit_code,
             started=started,
             ended=ended,
@@ -172,7 +187,7 @@ class Assessment:
     def _was_lead_killed(self) -> bool:
         """Whether the container of the lead's last pod was told to stop while it ran."""
         pod_prefix = f"{self._job['metadata']['name']}-"
-        targets = [event["involvedObject"] for event in self._kills]
+        targets = [event["involvedObject"] for event in self._kills or ()]
         killed = {
             target["uid"]
             for target in targets
@@ -185,6 +200,13 @@ class Assessment:
             return len(killed) > self._total_restarts()  # We may never have seen its last pod.
         lead = str(self._group.replicas()[0]) if self._group else SINGLE_REPLICA
         return not killed.isdisjoint(self._seen_uids.get(lead, [])[-1:])
+
+    def _doubt(self, state: _State) -> str | None:
+        """A note for a success that nothing on the cluster can confirm any longer."""
+        if state.status is not JobStatus.SUCCEEDED or self._kills is None:
+            return None
+        has_whole_pod = any(pod.phase == "Succeeded" for pod in self.newest_pods.values())
+        return None if has_whole_pod or self._job_events else _MAY_HAVE_BEEN_INTERRUPTED
 
     def _why_restarting_is_futile(self) -> Cause | None:
         """The cluster replaces a pod that its node has ended, even if the pod was to blame."""
@@ -257,7 +279,7 @@ class Assessment:
             )
             return Cause(Reason.PENDING, message)
         if self._condition("Suspended") or self._job["spec"].get("suspend"):
-            return Cause(Reason.PENDING, "Suspended, until its queue admits it.")
+            return SUSPENDED
         if self._is_being_restarted():
             return Cause(Reason.EVICTED, "Evicted or preempted, and starting again.")
         return None if self.newest_pods else self._cause_of_no_pods()
@@ -271,11 +293,9 @@ class Assessment:
         return bool(self._seen_uids or (self._job.get("status") or {}).get("failed"))
 
     def _cause_of_no_pods(self) -> Cause | None:
-        for event in reversed(self._job_events):
-            if event["reason"].startswith("FailedCreate"):
-                reason = Reason.OVER_QUOTA if "quota" in event["message"] else Reason.PENDING
-                detail = event["message"].rpartition("forbidden: ")[2]
-                return Cause(reason, f"Its pod is refused: {detail}.")
+        refusal = refusal_of_pods(self._job_events)
+        if refusal:
+            return refusal
         if self._kind.has_operator and not self._job.get("status") and not self._seen_uids:
             return Cause(
                 Reason.NO_OPERATOR,

@@ -20,10 +20,10 @@ from caliban.image.logins import LoginSource
 from caliban.image.references import Reference
 from caliban.image.registry import Registries
 from caliban.platform.api import Context, Reason
-from caliban.platform.kubernetes import Json, helper_pods, names
+from caliban.platform.kubernetes import Json, helper_pods, names, status
 from caliban.platform.kubernetes.client import ApiError, Client
 from caliban.platform.kubernetes.options import KubernetesConfig
-from caliban.platform.kubernetes.pods import Pod
+from caliban.platform.kubernetes.pods import Cause, Pod
 from caliban.platform.kubernetes.template import escape_dollars
 from caliban.snapshot import probe
 from caliban.snapshot.program import PYTHON, Program
@@ -32,7 +32,10 @@ from caliban.snapshot.store import Snapshot
 _JOBS = "batch/v1/jobs"
 _CONTAINER = "probe"
 _TIMEOUT = 15 * 60  # Seconds. The cluster may have to add a node, and pull a large image to it.
-_PATIENCE = 5  # Seconds to wait for a node, if the jobs can be submitted without the probe.
+# If the jobs can be submitted without the probe, it waits this many seconds on a cluster that says
+# it has no room, and the second number on one that has yet to say anything.
+_PATIENCE = 5
+_PATIENCE_WITH_SILENCE = 60
 _BASIC_PROGRAMS = ("tar", "find", "sleep")
 # Prints the programs that it finds on its first line, and what Python has on its last.
 _SCRIPT = f"""\
@@ -198,6 +201,18 @@ class ImageCheck:
             if cause and (cause.is_fatal or (pod and pod.has_finished)):
                 raise UsageError(f"The cluster cannot run {self._name}. {cause.message}")
             if waited > (_TIMEOUT if pod and pod.has_node else patience):
-                detail = cause.message if cause else "Its quota or its queue may be full."
-                raise _NoRoom(f"The cluster has not started a pod to check the image. {detail}")
+                cause = cause or self._why_no_pod(name)
+                if cause or waited > _PATIENCE_WITH_SILENCE:
+                    detail = cause.message if cause else "It has not said why."
+                    raise _NoRoom(f"The cluster has not started a pod to check the image. {detail}")
             time.sleep(min(0.1 + waited / 20, 2))
+
+    def _why_no_pod(self, name: str) -> Cause | None:
+        with suppress(ApiError):  # The user may not be allowed to ask.
+            job = self._client.get(_JOBS, name)
+            if job and job["spec"].get("suspend"):
+                return status.SUSPENDED
+        with suppress(ApiError):
+            events = self._client.find("v1/events", fieldSelector=f"involvedObject.name={name}")
+            return status.refusal_of_pods(events)
+        return None

@@ -29,6 +29,7 @@ CODE_SOURCES_PLACEHOLDER = [{"configMap": {"name": PLACEHOLDER}}]
 GRACE_MARGIN = 2
 GPU_RESOURCE = "nvidia.com/gpu"
 TPU_RESOURCE = "google.com/tpu"
+ARCHITECTURE = "kubernetes.io/arch"  # The label of a node that names its kind of processor.
 _GKE = "cloud.google.com"
 GKE_ACCELERATOR = f"{_GKE}/gke-accelerator"
 # These ask the two usual autoscalers not to evict a pod in order to remove its node.
