@@ -76,6 +76,14 @@ def test_flags_become_arguments_of_sbatch(workspace):
         workspace.call("run", "--dry_run", *ON_SLURM, flag, "job.py", code=2)
 
 
+def test_a_default_signal_in_the_environment_is_a_warning_like_any_other(workspace):
+    default = {"SBATCH_SIGNAL": "USR1@90"}
+    (job,) = workspace.plan(*ON_SLURM, "job.py", env=default)
+    assert "--signal=B:USR1@90" in job["spec"]["sbatch"]
+    (job,) = workspace.plan(*ON_SLURM, "--sbatch_arg=--signal=USR2@9", "job.py", env=default)
+    assert [word for word in job["spec"]["sbatch"] if "signal" in word] == ["--signal=B:USR2@9"]
+
+
 @pytest.mark.parametrize(
     ("state", "slurm_output", "reason"),
     [
@@ -228,6 +236,19 @@ def test_workers_start_through_srun(workspace, slurm):
     assert (variables["RANK"], variables["MASTER_ADDR"]) == ("1", "testbed")
     assert "SLURM_STEP_ID" in variables
     assert workspace.processes("job.py") == []
+
+
+@full
+def test_workers_that_exit_with_0_in_a_preemptions_grace_time_have_failed(workspace, slurm):
+    # The test bed does not preempt. The signal is the one that Slurm sends, to the steps alone.
+    preempted = '$real "$@" | sed "s,N/A,$(date +%s),"'
+    slurm("squeue", f'if [[ $* == *PreemptTime ]]; then {preempted}; else exec $real "$@"; fi')
+    workspace.write("job.py", SAVES_WHEN_WARNED.replace("SIGUSR1", "SIGTERM"))
+    workspace.caliban("run", "--detach", *TORCH, "job.py")
+    until(lambda: workspace.call("logs", 1, "--all_replicas").stdout.count("started") == 2)
+    testbed.output("scancel", "--signal=TERM", slurm_id(workspace))
+    (job,) = json.loads(workspace.caliban("wait", "--json", code=1).stdout)
+    assert (job["status"], job["reason"], job["exit_code"]) == ("FAILED", "evicted", 0)
 
 
 @full

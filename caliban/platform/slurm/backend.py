@@ -29,7 +29,13 @@ from caliban.platform.shim_backend import ShimBackend
 from caliban.platform.slurm import script, status
 from caliban.platform.slurm.client import ArrayTask, Slurm, TaskKey
 from caliban.platform.slurm.node_request import NodeRequest
-from caliban.platform.slurm.options import OPTIONS, SlurmConfig, sbatch_arguments, srun_command
+from caliban.platform.slurm.options import (
+    OPTIONS,
+    SBATCH_ARG,
+    SlurmConfig,
+    sbatch_arguments,
+    srun_command,
+)
 from caliban.platform.slurm.tickets import Ticket
 from caliban.runtime import journal, termination
 from caliban.runtime.paths import JobPaths
@@ -69,12 +75,19 @@ class SlurmBackend(ShimBackend):
         if runtime == "pyxis" and self.replica_group:
             raise replicas.refuse("--distributed", "--runtime pyxis", "Use apptainer.")
         self.config.warning.check("warn_signal" in self.context.flags, self.replica_group)
+        settled: dict[str, Any] = {}
+        default_signal = self.context.environ.get("SBATCH_SIGNAL")
+        if default_signal and not self.config.timeout_warning():
+            # The node must know of it, or a script that saves and exits would seem to succeed.
+            sbatch_args = (*self.config.sbatch_args, [f"--signal={default_signal}"])
+            self.config = replace(self.config, sbatch_args=sbatch_args)
+            settled[SBATCH_ARG.name] = list(sbatch_args)
         warning = self.config.timeout_warning()
         if warning:
             warning.check_reaches(self.replica_group)
         python = host_python.settle(self.config.python, runtime, self.context)
         self.config = replace(self.config, python=python)
-        return {"runtime": runtime, "python": python}
+        return {**settled, "runtime": runtime, "python": python}
 
     def describe(self) -> str:
         partition = self.config.partition

@@ -18,10 +18,10 @@ _NO_ANSWER = re.compile(
 )
 
 # Defaults for the user's own commands. The first three could hide jobs from ours, and the others
-# stand for options that `--sbatch_arg` refuses.
+# stand for options that `--sbatch_arg` refuses. The backend passes SBATCH_SIGNAL on as an argument.
 _UNWANTED_DEFAULTS = re.compile(
     r"(SQUEUE|SACCT|SCANCEL)_.*|SLURM_CLUSTERS|SLURM_TIME_FORMAT"
-    r"|SBATCH_(ARRAY_INX|CLUSTERS|ERROR|JOB_NAME|OUTPUT|WAIT)"
+    r"|SBATCH_(ARRAY_INX|CLUSTERS|ERROR|JOB_NAME|OUTPUT|SIGNAL|WAIT)"
 )
 # Inside an allocation, Slurm's variables describe that job, and would leak into the new jobs' srun.
 # These few say how to reach the cluster, or whom to charge.
@@ -135,6 +135,12 @@ class Slurm:
                 tasks[key] = ArrayTask(f"{array_id}_{key.position}", state)
         return tasks
 
+    def preemption_time(self, task_id: str) -> int | None:
+        """When a task was last chosen for preemption, in seconds since the epoch. None if never."""
+        flags = ("--noheader", "--all", f"--jobs={task_id}", "--Format=PreemptTime")
+        text = self._output("squeue", *flags, SLURM_TIME_FORMAT="%s").strip()
+        return int(text) if text.isdigit() else None
+
     def cancel(self, ids: Sequence[str]) -> None:
         self._output("scancel", "--quiet", *ids)
 
@@ -148,21 +154,21 @@ class Slurm:
         rows = [_Row(*fields) for fields in lines if len(fields) == len(_Row._fields)]
         return [row for row in rows if "_" in row.id]
 
-    def _output(self, *command: str) -> str:
-        result = self._run(command, stdin="", cwd=Path("/"))
+    def _output(self, *command: str, **variables: str) -> str:
+        result = self._run(command, stdin="", cwd=Path("/"), **variables)
         if result.returncode:
             raise Unreachable(f"{command[0]} failed: {' '.join(result.stderr.split()[-30:])}")
         return result.stdout
 
     def _run(
-        self, command: Sequence[str], stdin: str, cwd: Path
+        self, command: Sequence[str], stdin: str, cwd: Path, **variables: str
     ) -> "subprocess.CompletedProcess[str]":
         try:
             return subprocess.run(
                 command,
                 input=stdin,
                 cwd=cwd,
-                env=self._environ,
+                env=self._environ | variables,
                 capture_output=True,
                 text=True,
                 errors="surrogateescape",

@@ -17,8 +17,9 @@ from pathlib import Path
 
 from caliban._os import locks
 from caliban.errors import CalibanError
+from caliban.platform.api import Unreachable
 from caliban.platform.shim_backend import Placement, distributed_command
-from caliban.platform.slurm.client import TaskKey
+from caliban.platform.slurm.client import Slurm, TaskKey
 from caliban.platform.slurm.node_request import NodeRequest
 from caliban.platform.slurm.script import SETUP_SECONDS
 from caliban.platform.slurm.tickets import Ticket
@@ -53,7 +54,22 @@ def main() -> int:
     if stored.python:
         _record_environment(stored.python, request, journal_descriptor)
     shim.run_single_job(request, journal_descriptor)
+    record = journal.read(paths)
+    runs_in_steps = stored.replica_group or request.spawn[0] == "srun"
+    if record.is_success and runs_in_steps and _was_preempted_since(record.started or 0):
+        journal.append(journal_descriptor, JournalRecord(was_signalled=True))
     return 0 if journal.read(paths).is_success else 1
+
+
+def _was_preempted_since(start: float) -> bool:
+    """A preemption's grace time begins with a SIGTERM that only srun's steps get, and not we."""
+    task_id = f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+    try:
+        preempted = Slurm(os.environ).preemption_time(task_id)
+    except Unreachable as error:
+        sys.stderr.write(f"[caliban: cannot tell whether Slurm preempted this job. {error}]\n")
+        return False
+    return preempted is not None and preempted >= int(start)
 
 
 def _start_journal(paths: JobPaths) -> int:
