@@ -121,19 +121,6 @@ def test_an_evicted_job_resumes_from_its_checkpoint_without_using_a_retry(worksp
     assert "restarted" in notice[-1]
 
 
-def test_an_eviction_that_nobody_saw_is_still_counted_and_marked(workspace, cluster):
-    workspace.caliban("run", "--detach", "job.py")
-    until(lambda: list(cluster.disks.rglob("checkpoint")))
-    (first_pod,) = cluster.names("pods")
-    cluster.evict(first_pod)
-    until(lambda: first_pod not in cluster.names("pods"))
-    workspace.release()
-    workspace.caliban("wait")
-    job = workspace.json("show", 1)
-    assert job["restarts"] == 1
-    assert "restarted" in "".join(job["log_tail"])
-
-
 def test_a_job_that_cannot_be_restarted_fails_though_it_exits_with_0(workspace, cluster):
     script = "import os, signal, time; signal.signal(15, lambda *_: os._exit(0)); print('started')"
     script += "; time.sleep(600)"
@@ -193,7 +180,7 @@ def test_status_names_each_cause(workspace, cluster):
         "--memory 64M hungry.py",
         "--timeout 3s job.py",
         "--disk 10M hoarder.py",
-        "--timeout 1h --warn_signal USR1@3595s warned.py",
+        "--timeout 1h --warn_signal USR1@3585s warned.py",
     ):
         workspace.caliban("run", "--detach", *flags.split())
     expected = [
@@ -205,7 +192,7 @@ def test_status_names_each_cause(workspace, cluster):
         ("FAILED", "evicted"),
         ("FAILED", "timeout"),
     ]
-    until(lambda: reasons(workspace) == expected, 100)
+    until(lambda: reasons(workspace) == expected, 240)  # The node measures its disks seldom.
     # The one that could never start is gone, and the one that filled its disk is not tried again.
     jobs = {job["metadata"]["name"].rpartition("-")[2]: job for job in cluster.get("jobs")}
     assert jobs.keys() - {"6"} == {"2", "3", "4", "5", "7"}

@@ -292,7 +292,7 @@ def test_the_script_gets_the_warning_of_its_time_limit_and_has_then_not_succeede
     for flags in (
         "--sbatch_arg=--signal=B:USR1@90 --timeout 1h",
         "--sbatch_arg=--signal=USR1@90 --timeout 1h",
-        "--warn_signal USR1@3595s --timeout 1h --distributed torch --workers 2",
+        "--warn_signal USR1@3585s --timeout 1h --distributed torch --workers 2",
     ):
         workspace.caliban("run", "--detach", *flags.split(), "job.py")
     for job in (1, 2):
