@@ -24,6 +24,7 @@ from caliban.platform.api import (
     Unreachable,
 )
 from caliban.platform.local.backend import LocalBackend
+from caliban.runtime import guards
 from caliban.snapshot.program import Program
 from caliban.snapshot.store import Snapshot
 
@@ -87,6 +88,8 @@ class TestBackend(Backend):
     def clean_up(self, jobs: Sequence[JobRef]) -> None:
         for job in self._on_platform(jobs):
             files.remove_tree(job.folder)
+            if list(job.folder.parent.glob("*")) == [job.folder.with_name(guards.FOLDER)]:
+                files.remove_tree(job.folder.parent)
 
     def wait(self, timeout: float) -> None:
         self._local.wait(timeout)

@@ -201,7 +201,9 @@ def test_help_and_dry_runs_import_nothing_heavy(workspace, words):
     assert not [name for name in ("sqlalchemy", "alembic", "yaml", "tqdm") if name in imports]
 
 
-def test_the_shell_can_complete_commands_and_flags(workspace):
+def test_the_shell_can_complete_commands_and_flags(new_workspace):
+    workspace = new_workspace
+
     def complete(line):
         answer = workspace.root / "completions"
         request = {"COMP_LINE": line, "COMP_POINT": str(len(line)), "_ARGCOMPLETE": "1"}

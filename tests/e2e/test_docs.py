@@ -198,7 +198,7 @@ def test_links_lead_somewhere(path):
 
 def test_every_flag_with_an_underscore_is_one_of_ours():
     ours = {name for command in (*COMMANDS.values(), EXPANSION) for name in command.all_options()}
-    others = {"no_", "small_disk", "tmux_socket"}
+    others = {"no_", "model_dir", "small_disk", "tmux_socket"}
     for path in PAGES.values():
         named = set(re.findall(r"--([a-z]+_\w*)", path.read_text()))
         assert {name for name in named - others - ours if name[3:] not in ours} == set(), path

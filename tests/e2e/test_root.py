@@ -130,4 +130,4 @@ def test_an_image_of_a_workspace_member_is_installed_from_the_workspaces_lock(mo
     dockerfile = monorepo.json("build", "--dry_run", "train.py")["dockerfile"]
     (step,) = (line for line in dockerfile.splitlines() if "uv sync" in line)
     assert step.startswith("RUN (cd projects/app && ")
-    assert "cd ./projects/app; exec" in dockerfile
+    assert "; cd ./projects/app; " in dockerfile.partition("ENTRYPOINT")[2]

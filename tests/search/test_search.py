@@ -103,6 +103,7 @@ def test_tpe_closes_in_and_keeps_away_from_failures():
                 {},
                 [],
                 {"loss": Summary("output", 1, last=loss, low=loss, high=loss).encode()},
+                None,
             )
         )
     late = [job.params["x"] for job in known[20:]]

@@ -117,10 +117,10 @@ def test_the_objective_is_never_chatter_and_arguments_are_never_metrics(workspac
 
 def test_printed_points_have_the_time_at_which_they_were_printed(workspace, launches):
     script = """
-        import os, time
-        times = os.path.join(os.environ["CALIBAN_OUTPUT_DIR"], "../log.times")
+        import glob, os, time
+        times = os.path.join(os.environ["CALIBAN_HOME"], "jobs/*/1/log.times")
         print(f"loss={time.time()}")
-        while not os.path.exists(times):
+        while not glob.glob(times):
             time.sleep(0.05)
         print(f"loss={time.time()}")
     """
