@@ -83,6 +83,12 @@ def test_a_placeholder_does_not_make_a_number_text(old):
     assert yaml.safe_load(edited) == {"a": 0.0001, "b": "sgd", "c": [1, 2]}
 
 
+def test_json_may_have_the_infinity_that_python_writes():
+    text = '{"limit": [0.0, Infinity], "lr": 1}'
+    assert edit(text, "lr=2", name="c.json") == text.replace("1}", "2}")
+    assert ParamsFile(Source("c.json", text)).values() == {"limit": [0.0, "Infinity"], "lr": 1}
+
+
 def test_its_values_are_the_parameters_that_a_script_would_read():
     values = ParamsFile(Source("config.yaml", CONFIG)).values()
     assert (values["model.width"], values["head.decay"], values["amp"]) == (64, 0.01, True)

@@ -52,15 +52,19 @@ _ADVICE_BY_MESSAGE = (
 )
 
 
-def parse(source: Source) -> Document:
-    """Raises UsageError, with the line and column of the mistake."""
+def parse(source: Source, allow_nan: bool = False) -> Document:
+    """Raises UsageError, with the line and column of the mistake.
+
+    With `allow_nan`, it takes `NaN` and `Infinity`, which Python writes although JSON has neither.
+    """
     text = _blank_comments_and_commas(source.text)
     if not text.strip():
         raise source.error(0, "There is nothing here. Write {} for no values.")
     repeated_keys: list[str] = []
     make_object = partial(_make_object, repeated_keys)
+    parse_constant = float if allow_nan else _refuse_constant
     try:
-        value = json.loads(text, parse_constant=_refuse_constant, object_pairs_hook=make_object)
+        value = json.loads(text, parse_constant=parse_constant, object_pairs_hook=make_object)
     except json.JSONDecodeError as error:
         raise source.error(error.pos, _advice(text, error)) from None
     except RecursionError:

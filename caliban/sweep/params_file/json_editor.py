@@ -11,7 +11,7 @@ from caliban.config.documents.text import KeyPath, Source
 class JsonEditor:
     def __init__(self, source: Source) -> None:
         self._text = source.text
-        self.document = jsonc.parse(source).value
+        self.document = jsonc.parse(source, allow_nan=True).value
 
     def edited(self, values: Mapping[KeyPath, Any]) -> str:
         text = self._text
