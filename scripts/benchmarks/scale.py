@@ -57,13 +57,20 @@ def _home_megabytes(bench: Bench) -> float:
 
 
 def history(bench: Bench) -> None:
-    """status, with ten groups of 100,000 jobs in the history, which take minutes to record"""
+    """status, selectors and tags, in a history of a million jobs, which take minutes to record"""
     (bench.project / "sleeps.py").write_text(SLEEPING_JOB)
-    for _ in range(10):
-        bench.measure(CALIBAN, "run", "--detach", *bench.config(a=100, b=1000), "sleeps.py")
+    (bench.project / "scores.py").write_text("import sys; print('val_acc=0.' + sys.argv[2])")
+    bench.measure(CALIBAN, "run", "-g", "small", *bench.config(n=5), "scores.py")
+    for number in range(10):
+        sweep = ["-g", f"large{number}", *bench.config(a=100, b=1000)]
+        bench.measure(CALIBAN, "run", "--detach", *sweep, "sleeps.py")
         bench.measure(CALIBAN, "stop", "--yes")
     bench.compare({**IMPORT_BASELINE, "caliban status": [CALIBAN, "status"]}, rounds=11)
     bench.report("caliban status", CALIBAN, "status")
+    commands = ["tag paper small/best", "tag paper large0/last", "status tag:paper", "status last"]
+    bench.compare(
+        {f"caliban {words}": [CALIBAN, *words.split()] for words in ["status", *commands]}, rounds=5
+    )
 
 
 def recording(bench: Bench) -> None:
