@@ -35,8 +35,8 @@ def run(
     args: Sequence[object] = (),
     *,
     project: str | os.PathLike[str] = ".",
-    like: Jobs = (),
-    from_: Jobs = (),
+    like: Jobs | None = None,
+    from_: Jobs | None = None,
     **flags: object,
 ) -> Group:
     """Start a sweep as `caliban run --detach` would in `project`, with any of its `flags`.
@@ -44,14 +44,15 @@ def run(
     `like` and `from_` are the jobs of `--like` and `--from`. With either, `module` is optional.
     Raises UsageError for bad input, and then nothing is recorded. Notices become warnings.
     """
-    if module is None and not (like or from_):
+    if module is None and like is None and from_ is None:
         raise UsageError("Name a script to run, or earlier jobs with like or from_.")
     if isinstance(args, str):
         raise UsageError(f"args must be a list, such as {args.split()!r}.")
     folder = Path(project).resolve()
     if not folder.is_dir():
         raise UsageError(f"The project {folder} is not a folder. Check the path.")
-    values = _parse_flags({"like": _as_words(like), "from": _as_words(from_), **flags}, folder)
+    earlier = {"like": _as_words("like", like), "from": _as_words("from_", from_)}
+    values = _parse_flags(earlier | flags, folder)
     if values.get("dry_run") or values.get("export"):
         raise UsageError(_FOR_THE_COMMAND_LINE)
     not_options = {option.name for option in (*follow_up.OPTIONS, *_COMMAND_LINE_FLAGS, PROFILE)}
@@ -97,8 +98,12 @@ def _start(client: Client, plans: Sequence[LaunchPlan]) -> LaunchInfo | None:
     return launch
 
 
-def _as_words(jobs: Jobs) -> list[str]:
-    several = [jobs] if isinstance(jobs, Job | int | str) else jobs
+def _as_words(keyword: str, jobs: Jobs | None) -> list[str]:
+    if jobs is None:
+        return []
+    several = [jobs] if isinstance(jobs, Job | int | str) else list(jobs)
+    if not several:
+        raise UsageError(f"{keyword} has no jobs, so there is nothing to go on from.")
     return [str(each.id if isinstance(each, Job) else each) for each in several]
 
 

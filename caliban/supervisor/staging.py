@@ -72,7 +72,8 @@ class Stager:
         if inputs.parent and not inherited.is_recorded(_record_folder(ref)):
             inputs = self._copy_parents_outputs(job, ref)
         variables = dict(inputs.variables)
-        if inputs.file_values:
+        # Even with no values to set, the job's own file must replace any that its parent had.
+        if inputs.file_values or (inputs.parent and launch.config.passing.params_file):
             variables |= self._deliver_params_file(ref, inputs)
         replacements = templates.picked_words(inputs.picks, launch.config.passing.arg_style)
         return ref._replace(

@@ -197,6 +197,14 @@ def test_what_a_parent_supplies_is_not_taken_from_the_project(workspace):
     assert "data out/tokens: 1 file" in shown and "data out/step-5" not in shown
 
 
+def test_a_child_with_a_params_file_gets_the_one_that_its_row_shows(workspace):
+    workspace.write("c.json", '{"lr": 1}')
+    workspace.write("show.sh", "cat c.json")
+    workspace.run("--params_file=c.json", "--sweep=lr=2", "job.py")
+    (child,) = workspace.run("--from=1", "--params_file=c.json", "show.sh")
+    assert child["all_params"] == json.loads(workspace.call("logs", 2).stdout) == {"lr": 1}
+
+
 def test_a_training_goes_on_through_time_limits_and_a_crash_is_not_retried(workspace):
     script = """
         n=$(($(cat n 2>/dev/null) + 1)); echo $n > n; echo "step=$n loss=0.$((9 - n)) {}"

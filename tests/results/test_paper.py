@@ -86,6 +86,8 @@ def test_python_has_the_same_jobs_and_shows_them_as_tables(workspace, monkeypatc
         assert html.startswith("<table") and "<b>" not in html and "<script>" not in html
     assert "<td>2</td><td>3</td><td>60</td><td>SUCCEEDED</td><td>0.83</td>" in group._repr_html_()
 
+    with pytest.raises(api.UsageError, match="from_ has no jobs"):
+        api.run("train.py", from_=[])
     assert api.run(from_=best, sweep={"width": 70}, xgroup="next").wait()
     child = api.job("next/last")
     assert (child.parent, child.params) == (2, {"seed": 3, "width": 70})
