@@ -18,6 +18,7 @@ _LEGEND_WIDTH = 48  # Characters. A longer label is wrapped.
 _MARKS = "*+ox#@%="
 _COLOURS = ("blue", "orange", "green", "red", "magenta", "cyan", "gray", "blue+")
 _DASHES = ("-", "--", "-.", ":")  # Matplotlib has ten colours, and these tell more lines apart.
+_PARENTS_LOOK = {"linewidth": 1, "alpha": 0.4}
 # Larger values are drawn in units of a power of ten. Plotting libraries overflow near 1e308, and
 # well before that their labels fill the chart.
 _MAX_PLAIN_VALUE = 1e12
@@ -37,6 +38,7 @@ class Chart:
     axis: Axis
     lines: Sequence[Line]
     log: bool
+    step_name: str = "step"  # What the steps count, for the label of that axis.
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ def _draw(axes: Any, chart: Chart) -> None:
         marker = "o" if len(line.x) - own == 1 else ""
         handles += axes.plot(line.x[own:], line.y[own:], marker=marker, linewidth=1.5, **look)
         if own:
-            axes.plot(line.x[: own + 1], line.y[: own + 1], linewidth=1, alpha=0.4, **look)
+            axes.plot(line.x[: own + 1], line.y[: own + 1], **_PARENTS_LOOK, **look)
         if line.band:
             axes.fill_between(line.x, *line.band, color=look["color"], alpha=0.18, linewidth=0)
     if chart.log and not take_logarithms:
@@ -132,6 +134,9 @@ def _draw(axes: Any, chart: Chart) -> None:
         axes.xaxis.get_major_locator().set_params(integer=True)
     axes.grid(alpha=0.25)
     labels = [textwrap.fill(line.label, _LEGEND_WIDTH, max_lines=4) for line in prepared.lines]
+    if any(line.own_start and line.own_start > line.x[0] for line in prepared.lines):
+        handles += axes.plot([], [], color="gray", **_PARENTS_LOOK)
+        labels.append("faint: the job's parent")
     place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
     axes.legend(handles, labels, frameon=False, fontsize="small", **place)
 
@@ -168,7 +173,7 @@ def _prepare(chart: Chart, max_points: int, take_logarithms: bool) -> _Prepared:
 def _x_unit(chart: Chart) -> tuple[str, float]:
     """The axis's label, and what to divide its values by."""
     if chart.axis is not Axis.TIME:
-        return chart.axis.value, 1
+        return (chart.step_name if chart.axis is Axis.STEP else chart.axis.value), 1
     longest = max(line.curve.x.max(initial=0) for line in chart.lines)
     return next((unit for unit in _TIME_UNITS if longest >= 3 * unit[1]), _TIME_UNITS[-1])
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from caliban.snapshot import arguments
 
-# A file beside a job's working folder. It has the paths that came from its parent, between NULs.
-_PARENTS_PATHS = ".parents-paths"
+# Beside a job's working folder. It has the paths that came from the job's parent, between NULs.
+_PARENTS_PATHS = ".from-parent/paths"
 _SAVED_STEP = r"(?i)(checkpoint|ckpt|step|global_step|epoch|iter)[-_=]?[0-9]+"
 
 
@@ -47,8 +47,9 @@ def named_outputs(outputs: Collection[str], subfolder: str, args: Iterable[str])
 
 def record_parents_paths(working_folder: Path, paths: Iterable[str]) -> None:
     """Call this before the job starts, so that the project's files are not mixed in with these."""
-    working_folder.parent.mkdir(parents=True, exist_ok=True)
-    working_folder.with_name(_PARENTS_PATHS).write_bytes(os.fsencode("\0".join(paths)))
+    record = working_folder.parent / _PARENTS_PATHS
+    record.parent.mkdir(parents=True, exist_ok=True)
+    record.write_bytes(os.fsencode("\0".join(paths)))
 
 
 def parents_paths(working_folder: Path) -> set[str]:

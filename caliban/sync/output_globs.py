@@ -5,6 +5,7 @@ one name, and `**` crosses folders. A glob that matches a folder takes all that 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from caliban.errors import UsageError
@@ -36,16 +37,20 @@ def at_or_under(stored: Sequence[StoredFile], paths: Iterable[str]) -> list[Stor
 
 
 def with_link_targets(stored: Sequence[StoredFile], chosen: Sequence[StoredFile]) -> list[str]:
-    """The paths of the chosen files, and of the stored ones that the chosen links point at."""
+    """The paths of the chosen files, and of the stored ones that the chosen links point at.
+
+    The oldest comes first, since a copy in a bucket gets the time at which it was made.
+    """
     targets = at_or_under(stored, [file.points_at for file in chosen if file.points_at])
-    return sorted({file.path for file in (*chosen, *targets)})
+    by_age = sorted({*chosen, *targets}, key=lambda file: (file.modified, natural_order(file.path)))
+    return [file.path for file in by_age]
 
 
 def _matcher(glob: str) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec
 
-    try:
-        spec = GitIgnoreSpec.from_lines([f"**/{glob.removeprefix('./').strip('/')}"])
-    except ValueError:
-        raise UsageError(f"{glob!r} is not a glob. Write one such as '*.pt'.") from None
-    return spec.match_file
+    ending = glob.removeprefix("./").strip("/")
+    if ending:  # Otherwise it would match every folder.
+        with suppress(ValueError):
+            return GitIgnoreSpec.from_lines([f"**/{ending}"]).match_file
+    raise UsageError(f"{glob!r} is not a glob. Write one such as '*.pt'.")

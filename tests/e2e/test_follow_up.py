@@ -163,6 +163,7 @@ def test_a_child_cannot_reach_its_parents_files_and_bad_requests_record_nothing(
         (["--like", "tag:x"], "tag:x matches nothing"),
         (["--like", "best"], "No metrics were found"),
         (["--from", "1", "--files", "*.bin"], "matches none of the outputs of job 1"),
+        (["--from", "1", "--files", "/"], "'/' is not a glob"),
         (["--from", "1", "--inherit", "othr", "child.sh"], "Did you mean other?"),
         (["--from", "1", "--in_place"], "With --in_place"),
         (["--like", "1", "--pick", "a=*"], "Use --from"),

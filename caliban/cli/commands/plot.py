@@ -13,6 +13,7 @@ from caliban.client.results import reading_settings
 from caliban.config.ranking import RankingConfig
 from caliban.config.typed import Config
 from caliban.errors import CalibanError
+from caliban.metrics.summary import StepKind
 from caliban.results import drawing, parameters
 from caliban.results.curves import Axis
 from caliban.results.drawing import Chart, Line
@@ -123,4 +124,11 @@ def _chart(
     if flags.smooth:
         remarks.append(f"smoothed by {flags.smooth:g}")
     title = f"{metric} ({', '.join(remarks)})" if remarks else metric
-    return Chart(printable(title), axis, lines, flags.log)
+    return Chart(printable(title), axis, lines, flags.log, _step_name(metric, subjects))
+
+
+def _step_name(metric: str, subjects: Sequence[Subject]) -> str:
+    """Jobs that report only epochs have those for their steps."""
+    summaries = (job.summary(metric) for subject in subjects for job in subject.jobs)
+    kinds = {summary.step_kind for summary in summaries if summary}
+    return "epoch" if kinds == {StepKind.EPOCH} else "step"
