@@ -7,6 +7,8 @@ class CalibanError(Exception):
     """The operation failed."""
 
     exit_code = 1
+    # Whether it is known that trying again will not help, as when a permission is missing.
+    is_permanent = False
 
 
 class UsageError(CalibanError):

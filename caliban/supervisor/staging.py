@@ -55,9 +55,9 @@ class Stager:
                 return self._stage(record)
         except HistoryError:
             raise
-        except UsageError as error:
-            return Rejected(f"Could not start: {error}")
         except CalibanError as error:
+            if isinstance(error, UsageError) or error.is_permanent:
+                return Rejected(f"Could not start: {error}")
             return Busy(f"Waiting for its files: {error}")
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):

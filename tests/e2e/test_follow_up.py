@@ -82,6 +82,10 @@ def test_a_weeks_work(workspace):
     workspace.call("plot", "-g", "tune", "--mean_over", "seed", "--smooth", 0.9, "-o", "figure.pdf")
     assert (workspace.project / "figure.pdf").read_bytes().startswith(b"%PDF")
 
+    workspace.call("plot", "-g", "long", "-o", "long.svg")
+    figure = (workspace.project / "long.svg").read_text()
+    assert "<!-- epoch -->" in figure and "faint: the job" in figure
+
     before = [job["metrics"] for job in workspace.json("results", "-g", "tune")]
     workspace.call("tag", "paper", "long/best")
     workspace.call("tag", "paper", 1)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import testbed
-from tests.support.google_cloud.services import PROJECT
+from tests.support.google_cloud.services import PROJECT, Refusal
 from tests.support.workspace import ROOT, tree
 
 pytestmark = pytest.mark.full
@@ -86,6 +86,15 @@ def test_jobs_go_on_from_each_other_there_and_between_platforms(workspace, reque
         "job-2/out/step=3.ckpt": b"5 new",
         "job-3/out/step=3.ckpt": b"5 new",
     }
+
+
+def test_a_child_fails_if_it_may_not_be_given_its_files(workspace, request, google):
+    workspace.write("train.sh", "touch model.pt")
+    workspace.run("train.sh")
+    workspace.write(".calibanconfig.json", json.dumps(on_vertex(request)))
+    google.fault = lambda method: Refusal(403, "Denied") if method.startswith("storage") else None
+    (child,) = workspace.run("--from=1", "--platform=vertex", code=1)
+    assert child["reason"] == "could_not_start" and "Google said: Denied" in child["message"]
 
 
 def test_a_lightning_checkpoint_is_continued_on_slurm(workspace, request):

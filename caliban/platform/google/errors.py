@@ -28,6 +28,7 @@ class GoogleError(CalibanError):
     def __init__(self, status: int, message: str, affects_all_jobs: bool) -> None:
         super().__init__(message)
         self.status = status
+        self.is_permanent = status in (400, 403, 404)
         # Whether the other jobs of the launch would be refused for the same reason.
         self.affects_all_jobs = affects_all_jobs
 

@@ -44,6 +44,7 @@ class ApiError(CalibanError):
         # The server answers in JSON for a missing object, but in plain text for an unknown kind.
         self.is_unknown_kind = status == 404 and not body.lstrip().startswith(b"{")
         self.is_over_quota = "exceeded quota" in server_message
+        self.is_permanent = status == 403 and not self.is_over_quota
 
 
 class Throttled(Unreachable):

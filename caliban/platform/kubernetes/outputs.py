@@ -33,6 +33,8 @@ _NO_READER = "No pod could be started to read the volume."
 class VolumeUnreadable(CalibanError):
     """The volume cannot be read, and trying again will not help."""
 
+    is_permanent = True
+
 
 def fetch(
     client: Client, running: Pod | None, template: Json, folder: Path, patterns: Sequence[str]
@@ -55,7 +57,7 @@ def fetch_logs(
     try:
         _download(client, running, template, folder, ["/bin/sh", "-c", script])
     except ApiError as error:
-        if error.status == 403 and not error.is_over_quota:
+        if error.is_permanent:
             raise VolumeUnreadable(str(error)) from error
         raise
 
