@@ -66,8 +66,8 @@ class SavedLogs:
             running = next((pod for pod in pods if pod.is_running), None)
             if not running:
                 # A reader pod could keep the volume from the job's next pod, and keep us waiting.
-                job = client.get(kind.resource, name)
-                if job and not status.has_ended(kind, job):
+                jobs = client.find(kind.resource, fieldSelector=f"metadata.name={name}")
+                if not all(status.has_ended(kind, job) for job in jobs):
                     return False
             outputs.fetch_logs(client, running, template, replica, folder)
             return True
