@@ -117,7 +117,7 @@ class _BatchPlanner:
         plan = plan_run(
             batch.project,
             module,
-            request.script_args,
+            request.script_args if self._is_same_program else (),  # Or the templates have them.
             values=values,
             flags=request.flags,
             sweep_source=request.sweep_source,
@@ -135,9 +135,7 @@ class _BatchPlanner:
         program = find_program(self._batch.project, module)
         if program.file:
             return program.file == earlier.file
-        # In `uv -- run eval.py`, it is the arguments that say what runs.
-        names_a_script = any(not each.name for each in arguments.group(self._request.script_args))
-        return module == earlier.module and not names_a_script
+        return module == earlier.module and not _names_a_script(self._request.script_args)
 
     def _check_flags(self) -> None:
         request = self._request
@@ -224,6 +222,8 @@ class _BatchPlanner:
         elif passing != Passing(self._earlier_style() or passing.style, self._was_in_file):
             template = template.passed_by(passing)
         template = template.without(lineage.picks or ())
+        if not self._is_same_program:
+            template = template.after(self._request.script_args)
         inputs = template.inputs._replace(like=None if self._request.from_outputs else job.id)
         if self._request.from_outputs:
             params, spelling = self._read_parameters(job)
@@ -270,6 +270,14 @@ class _BatchPlanner:
                 snapshot.frozen_file(program.file)  # This raises if it was not among that code.
             code = replace(code, module=module, command=tuple(program.command), file=program.file)
         return basis._replace(code=code, snapshot=snapshot)
+
+
+def _names_a_script(args: Sequence[str]) -> bool:
+    """As for `uv -- run score`, `python -- -m score` or `torchrun -- --standalone score.py`."""
+    return any(
+        argument.name in (None, "-m") or argument.words[-1].endswith(".py")
+        for argument in arguments.group(args)
+    )
 
 
 def _check_can_receive_files(plan: Plan) -> None:

@@ -56,6 +56,14 @@ class Template(NamedTuple):
         """Keep just the parameters and the arguments that have these names."""
         return self._filtered(lambda name: name in names)
 
+    def after(self, args: Sequence[str]) -> "Template":
+        """Put these arguments first, in place of any that have the same names.
+
+        That is their place for another script, since they may name it, as in `uv run eval.py`.
+        """
+        kept = self.without([each.name for each in arguments.group(args) if each.name])
+        return kept._replace(script_args=[*args, *kept.script_args])
+
     def _filtered(self, is_kept: Callable[[str | None], bool]) -> "Template":
         kept = (each for each in arguments.group(self.script_args) if is_kept(each.name))
         picks = {key: path for key, path in self.inputs.picks.items() if is_kept(key)}

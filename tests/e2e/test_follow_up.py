@@ -210,6 +210,15 @@ def test_a_child_with_a_params_file_gets_the_one_that_its_row_shows(workspace):
     assert child["all_params"] == json.loads(workspace.call("logs", 2).stdout) == {"lr": 1}
 
 
+def test_another_script_may_be_named_by_a_launchers_arguments(workspace):
+    workspace.write("train.py", "open('last.pt', 'w')")
+    workspace.run("--sweep=lr=1", "python", "--", "train.py", "--n", 2, "--k", 3)
+    flags = ["--from=1", "--pick=ckpt=*.pt", "--inherit=all", "--sweep=noise=4", "python", "--"]
+    for script in (["-m", "evaluate"], ["-u", "eval.py"]):
+        (child,) = workspace.plan(*flags, *script, "--k", 5)
+        assert child["args"] == [*script, *"--k 5 --n 2 --lr 1 --noise 4 --ckpt last.pt".split()]
+
+
 def test_a_training_goes_on_through_time_limits_and_a_crash_is_not_retried(workspace):
     script = """
         n=$(($(cat n 2>/dev/null) + 1)); echo $n > n; echo "step=$n loss=0.$((9 - n)) {}"
