@@ -101,7 +101,9 @@ def check_remote_parents(launches: Launches, plan: Plan) -> None:
 
 
 def of_plan(launches: Launches, plan: Plan) -> list[JobRecord]:
-    """The parents of the plan's jobs, as far as they still exist."""
+    """The parents whose outputs the plan's jobs will copy, as far as they still exist."""
+    if plan.config.lineage.outputs_launch:  # With `--keep_outputs`, they have their copies.
+        return []
     sources = plan.points.templates if isinstance(plan.points, Sweep) else plan.points
     ids = sorted({each.inputs.parent.id for each in sources if each.inputs.parent})
     with launches.history.read() as connection:

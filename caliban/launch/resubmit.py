@@ -119,7 +119,8 @@ def _plan(
         program = find_program(project, batch.code.module)
         code = scan_code(project, program, config)
         program = program._replace(subfolder=code.subfolder)
-    points = [_next_attempt(launches, job, notify) for job in batch.jobs]
+    keeps_outputs = outputs_launch is not None
+    points = [_next_attempt(launches, job, keeps_outputs, notify) for job in batch.jobs]
     frozen = layout.snapshot(launches.history.token, batch.code) if same_code else None
     file_values = (point.inputs.file_values for point in points)
     config = passing.with_file_checked(config, backend, project, frozen, file_values)
@@ -137,11 +138,17 @@ def _plan(
     )
 
 
-def _next_attempt(launches: Launches, job: JobRecord, notify: Notify) -> Point:
+def _next_attempt(launches: Launches, job: JobRecord, keeps_outputs: bool, notify: Notify) -> Point:
     point = past_launches.point_of(job)
-    if not point.inputs.parent:
+    parent = point.inputs.parent
+    if parent is None:
         return point
-    return point._replace(inputs=point.inputs._replace(parent=parents.again(launches, job, notify)))
+    if keeps_outputs and (job.started or job.outputs_of is not None):
+        # It has its copy already, so the parent may since have been pruned or deleted.
+        parent = parent._replace(id=job.parent_id or parent.id, must_succeed=False)
+    else:
+        parent = parents.again(launches, job, notify)
+    return point._replace(inputs=point.inputs._replace(parent=parent))
 
 
 def _check_outputs_can_be_kept(launches: Launches, plan: Plan, attempts: list[JobRecord]) -> None:

@@ -108,6 +108,7 @@ def test_a_weeks_work(workspace):
     orphan = workspace.json("show", 15)
     assert (orphan["parent"], orphan["all_params"]["model.depth"]) == (None, 8)
     assert "which has been deleted" in workspace.call("resubmit", 15, "-y", code=2).stderr
+    workspace.caliban("resubmit", "--keep_outputs", "--yes", "test/last")
 
 
 def test_children_wait_through_kills_and_run_only_after_a_success(workspace):
@@ -200,6 +201,13 @@ def test_what_a_parent_supplies_is_not_taken_from_the_project(workspace):
     assert "step-5" not in child.stderr and "Empty for each job" not in child.stderr
     shown = workspace.call("show", 2).stdout
     assert "data out/tokens: 1 file" in shown and "data out/step-5" not in shown
+
+    # An attempt that goes on in the child's outputs needs nothing more of the parent.
+    workspace.call("prune", "--yes", 1)
+    assert "have been pruned" in workspace.call("resubmit", "--yes", 2, code=2).stderr
+    again = workspace.caliban("resubmit", "--yes", "--keep_outputs", 2)
+    assert "out/step-5/new\nout/tokens/cache\nout/tokens/live\n" in again.stdout
+    assert "stale" not in again.stdout and workspace.json("show", 3)["parent"] == 1
 
 
 def test_a_child_with_a_params_file_gets_the_one_that_its_row_shows(workspace):
