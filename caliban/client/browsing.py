@@ -1,17 +1,19 @@
 """What it takes to look through jobs that may be changing: their outputs, set-up and code."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from caliban.client import job_views
-from caliban.client.output_folder import OutputFolder
+from caliban.client.output_folder import OutputEntry, OutputFolder, is_in_skipped_folder
 from caliban.client.session import Session
 from caliban.errors import CalibanError
+from caliban.platform.output_storage import HasRemoteStorage, storage_of
 from caliban.results import comparison
 from caliban.store import changes
-from caliban.store.records import Selection
+from caliban.store.records import JobRecord, Selection
+from caliban.sync.launches import Launch
 
 
 class Browsing:
@@ -35,15 +37,11 @@ class Browsing:
 
     def setup(self, job_id: int) -> dict[str, Any]:
         """How the job was run, under the names that `diff` compares."""
-        record = job_views.require_record(self._history, job_id)
-        return comparison.setup(self._launches.of(record), record)
+        return comparison.setup(*self._find(job_id))
 
     def code_differences(self, first_id: int, second_id: int) -> dict[str, list[str]]:
         """The lines of a unified diff, by the file's path."""
-        first, second = (
-            self._launches.of(job_views.require_record(self._history, job_id))
-            for job_id in (first_id, second_id)
-        )
+        (first, _), (second, _) = self._find(first_id), self._find(second_id)
         return comparison.code_differences(first, second)
 
     def outputs(self, job_id: int) -> OutputFolder | None:
@@ -51,8 +49,7 @@ class Browsing:
 
         Raises CalibanError if it has no outputs that could be read.
         """
-        record = job_views.require_record(self._history, job_id)
-        launch = self._launches.of(record)
+        launch, record = self._find(job_id)
         if record.started is None:
             raise CalibanError(f"Job {job_id} has not started, so it has no outputs.")
         if not launch.has_files_here:
@@ -74,10 +71,42 @@ class Browsing:
 
         Raises CalibanError if the platform has not kept them, or cannot be asked.
         """
-        record = job_views.require_record(self._history, job_id)
-        launch = self._launches.of(record)
+        launch, record = self._find(job_id)
         # A platform that keeps nothing says why only when it is asked for everything.
         if patterns is None or not launch.keeps_outputs:
             launch.backend.fetch_outputs(launch.ref(record), folder)
         else:
             launch.backend.fetch_matching(launch.ref(record), folder, patterns)
+
+    def can_list_remote(self, job_id: int) -> bool:
+        """Whether `fetch_chosen` works. A cluster can list a job's outputs once it has ended."""
+        launch, record = self._find(job_id)
+        is_listable_now = record.status.is_terminal() or launch.hosted is not None
+        return (
+            is_listable_now
+            and launch.keeps_outputs
+            and isinstance(launch.backend, HasRemoteStorage)
+        )
+
+    def fetch_chosen(
+        self, job_id: int, folder: Path, choose: Callable[[Sequence[OutputEntry]], Sequence[str]]
+    ) -> list[OutputEntry]:
+        """List the job's remote files, and copy the paths that `choose` returns. No link is listed.
+
+        Returns the files that were not copied.
+        """
+        launch, record = self._find(job_id)
+        storage = storage_of(launch.backend)
+        with storage.kept_open():
+            entries = [
+                OutputEntry(file.path, file.size, file.modified)
+                for file in storage.list(launch.ref(record))
+                if file.link is None and not is_in_skipped_folder(file.path)
+            ]
+            chosen = set(choose(entries))
+            storage.download(launch.ref(record), sorted(chosen), folder)
+        return [entry for entry in entries if entry.path not in chosen]
+
+    def _find(self, job_id: int) -> tuple[Launch, JobRecord]:
+        record = job_views.require_record(self._history, job_id)
+        return self._launches.of(record), record

@@ -23,6 +23,10 @@ class OutputEntry(NamedTuple):
     modified: float
 
 
+def is_in_skipped_folder(path: str | Path) -> bool:
+    return not _SKIPPED_FOLDERS.isdisjoint(Path(path).parts)
+
+
 class NoSuchOutputError(UsageError):
     def __init__(self, path: str) -> None:
         super().__init__(f"There is no file {path!r} among the job's outputs.")
@@ -64,7 +68,7 @@ class OutputFolder:
         if self._root not in real.parents:
             raise NoSuchOutputError(path)
         target = real.relative_to(self._root)
-        if str(target) in self._not_outputs or not _SKIPPED_FOLDERS.isdisjoint(target.parts):
+        if str(target) in self._not_outputs or is_in_skipped_folder(target):
             raise NoSuchOutputError(path)
         return target
 

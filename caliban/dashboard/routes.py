@@ -13,7 +13,7 @@ from caliban.client.values import Log
 from caliban.dashboard import request_values
 from caliban.dashboard.actions import Actions
 from caliban.dashboard.clients import ClientPool, Loan
-from caliban.dashboard.output_finder import OutputFinder
+from caliban.dashboard.output_copies import OutputCopies
 from caliban.dashboard.released_views import ReleasedViews
 from caliban.dashboard.scope import Scope
 from caliban.dashboard.views import Json, curves, groups, job, outputs
@@ -39,7 +39,7 @@ class Site:
     clients: ClientPool = field(default_factory=ClientPool)
     watcher: groups.Watcher = field(default_factory=groups.Watcher)
     tables: LiveTables = field(default_factory=LiveTables)
-    outputs: OutputFinder = field(default_factory=OutputFinder)
+    outputs: OutputCopies = field(default_factory=OutputCopies)
 
 
 def register(app: Flask, site: Site) -> None:
@@ -141,9 +141,21 @@ def output_list(job_id: int) -> Json:
     return _site().outputs.listing(_client(), job_id)
 
 
-@_reading.post("/jobs/<int:job_id>/outputs/fetch")
-def fetch_outputs(job_id: int) -> Json:
-    _site().outputs.fetch(_client(), job_id, request_values.field("everything", bool))
+@_reading.post("/jobs/<int:job_id>/outputs/fetch/previews")
+def fetch_previews(job_id: int) -> Json:
+    _site().outputs.fetch_previews(_client(), job_id)
+    return output_list(job_id)
+
+
+@_reading.post("/jobs/<int:job_id>/outputs/fetch/everything")
+def fetch_everything(job_id: int) -> Json:
+    _site().outputs.fetch_everything(_client(), job_id)
+    return output_list(job_id)
+
+
+@_reading.post("/jobs/<int:job_id>/outputs/fetch/file")
+def fetch_file(job_id: int) -> Json:
+    _site().outputs.fetch_file(_client(), job_id, request_values.field("path", str))
     return output_list(job_id)
 
 

@@ -75,6 +75,7 @@ def create_app(site: Site, token: str) -> Flask:
         return error
 
     app.register_error_handler(UsageError, lambda error: ({"error": str(error)}, 400))
-    app.register_error_handler(CalibanError, lambda error: ({"error": str(error)}, 503))
+    for failure in (CalibanError, OSError):  # The second may be a full disk, during a fetch.
+        app.register_error_handler(failure, lambda error: ({"error": str(error)}, 503))
     routes.register(app, site)
     return app

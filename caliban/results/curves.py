@@ -49,10 +49,16 @@ class MeanCurve:
     y: Numbers
     std: Numbers  # The sample standard deviation. It is NaN where `n` is 1.
     n: Numbers  # How many of the curves reach each x.
+    # If all the jobs have parents, the x before which every point is a parent's.
+    own_start: float | None = None
 
     def at(self, positions: Positions) -> "MeanCurve":
-        return MeanCurve(
-            x=self.x[positions], y=self.y[positions], std=self.std[positions], n=self.n[positions]
+        return replace(
+            self,
+            x=self.x[positions],
+            y=self.y[positions],
+            std=self.std[positions],
+            n=self.n[positions],
         )
 
 
@@ -183,7 +189,9 @@ def mean(curves: Sequence[Curve]) -> MeanCurve:
             squares[span] += deviation * (y - average[span])
         std = np.sqrt(squares / (n - 1))
     average[~np.isfinite(average)] = math.nan
-    return MeanCurve(x=x, y=average, std=std, n=n)
+    starts = [curve.own_start for curve in curves if curve.own_start is not None]
+    own_start = min(starts, default=None) if len(starts) == len(curves) else None
+    return MeanCurve(x=x, y=average, std=std, n=n, own_start=own_start)
 
 
 def _common_places(curves: Sequence[Curve]) -> Numbers:

@@ -6,10 +6,20 @@ import gzip
 import re
 from pathlib import Path
 
+from tests.dashboard import training
+
+
+def start(workspace, *flags):
+    """A new dashboard's process and URL. Its temporary files are in the workspace's `tmp`."""
+    temporary = workspace.root / "tmp"
+    temporary.mkdir(exist_ok=True)
+    dashboard = workspace.start("dashboard", *flags, env={"TMPDIR": str(temporary)})
+    return dashboard, dashboard.stdout.readline().strip()
+
 
 def serve(workspace, *flags):
     """The URL of a new dashboard."""
-    return workspace.start("dashboard", *flags).stdout.readline().strip()
+    return start(workspace, *flags)[1]
 
 
 def order(workspace, job, *lines):
@@ -74,3 +84,30 @@ def report_contents(path):
     """The JSON that is packed into an exported page, as text."""
     packed = re.search(r'"report": "([^"]+)"', Path(path).read_text())[1]
     return gzip.decompress(base64.b64decode(packed)).decode()
+
+
+def open_file(page, name):
+    page.get_by_label("Files").get_by_title(name).click()
+
+
+def check_outputs(page, expect):
+    """Each kind of file is shown in place, and none runs."""
+    title = page.title()
+    open_file(page, "samples/epoch_#.png")
+    expect(page.locator("img")).to_have_js_property("naturalWidth", 10)
+    page.get_by_label("Frame").fill("1")
+    expect(page.locator("img")).to_have_js_property("naturalWidth", 2)
+    open_file(page, "figure.svg")
+    expect(page.locator("img")).to_have_js_property("naturalWidth", 7)
+    open_file(page, "speech.wav")
+    expect(page.locator("audio")).to_have_js_property("duration", 2)
+    open_file(page, "rollout.webm")
+    expect(page.locator("video")).to_have_js_property("videoWidth", 16)
+    open_file(page, "guesses.csv")
+    expect(page.locator(".preview td")).to_have_text(["a,b", training.MARKUP])
+    open_file(page, "page.html")
+    expect(page.frame_locator("iframe").get_by_text("A page")).to_be_visible()
+    open_file(page, "<b>.txt")
+    expect(page.locator(".preview")).to_have_text("words of a text file")
+    expect(page.get_by_label("Files")).not_to_contain_text("secret")
+    assert page.title() == title

@@ -6,11 +6,13 @@ import pytest
 
 from tests.dashboard import training
 from tests.dashboard.support import (
+    check_outputs,
     click,
     downloaded,
     drawn,
     filter_by,
     listed,
+    open_file,
     report_contents,
     row,
     saved_points,
@@ -18,31 +20,6 @@ from tests.dashboard.support import (
 )
 
 pytestmark = pytest.mark.full
-
-
-def open_file(page, name):
-    page.get_by_label("Files").get_by_title(name).click()
-
-
-def check_outputs(page, expect):
-    """Each kind of file is shown in place, and none runs."""
-    title = page.title()
-    open_file(page, "samples/epoch_#.png")
-    expect(page.locator("img")).to_have_js_property("naturalWidth", 10)
-    page.get_by_label("Frame").fill("1")
-    expect(page.locator("img")).to_have_js_property("naturalWidth", 2)
-    open_file(page, "figure.svg")
-    expect(page.locator("img")).to_have_js_property("naturalWidth", 7)
-    open_file(page, "speech.wav")
-    expect(page.locator("audio")).to_have_js_property("duration", 2)
-    open_file(page, "guesses.csv")
-    expect(page.locator(".preview td")).to_have_text(["a,b", training.MARKUP])
-    open_file(page, "page.html")
-    expect(page.frame_locator("iframe").get_by_text("A page")).to_be_visible()
-    open_file(page, "<b>.txt")
-    expect(page.locator(".preview")).to_have_text("words of a text file")
-    expect(page.get_by_label("Files")).not_to_contain_text("secret")
-    assert page.title() == title
 
 
 def test_a_jobs_page_and_the_comparison(sweep, page, expect):
@@ -81,10 +58,10 @@ def test_a_jobs_page_and_the_comparison(sweep, page, expect):
 
     # A remote job's files are fetched when they are looked at.
     click(page, "Open job 7")
-    expect(page.get_by_text("These are copies of the files")).to_be_visible()
+    expect(page.get_by_text("The files to show were copied")).to_be_visible()
     check_outputs(page, expect)
     click(page, "Fetch everything")
-    expect(page.get_by_text("copies of all the files")).to_be_visible()
+    expect(page.get_by_text("All the files were copied")).to_be_visible()
 
     click(page, "None")
     for job in (1, 7):
@@ -99,6 +76,13 @@ def test_a_jobs_page_and_the_comparison(sweep, page, expect):
     page.get_by_label("Frame").fill("0")
     for picture in (page.locator(".gallery img").nth(index) for index in (0, 1)):
         expect(picture).to_have_js_property("naturalWidth", 1)
+
+    # On a phone, a job's page is brought into sight. It says when outputs have been pruned.
+    sweep.call("prune", 4, "--files=*.pt", "--yes")
+    page.set_viewport_size({"width": 390, "height": 400})
+    click(page, "Open job 4")
+    expect(page.get_by_role("heading", name="Job 4")).to_be_in_viewport()
+    expect(page.get_by_text("caliban prune has removed the files *.pt.")).to_be_visible()
 
 
 def test_a_report_has_the_same_views_and_needs_nothing_else(sweep, page, expect):
@@ -120,7 +104,10 @@ def test_a_report_has_the_same_views_and_needs_nothing_else(sweep, page, expect)
     expect(row(page, 0)).to_contain_text("0.7000 ± 0.26")
     page.go_back()
     page.go_back()
-    filter_by(page, "lr=0.01")
+    for text, problem in (("sed=1", "There is no column sed."), ("lr<1", "finds only words")):
+        filter_by(page, text)
+        expect(page.get_by_role("table")).to_contain_text(problem)
+    filter_by(page, "LR = 1e-2 succeeded")
     expect(listed(page)).to_have_text(["6", "4", "2"])
     click(page, "Parameters")
     expect(page.get_by_label("Range of seed")).to_be_visible()

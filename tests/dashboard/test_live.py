@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.dashboard import training
-from tests.dashboard.support import chart, click, drag, drawn, listed, order, row, serve
+from tests.dashboard.support import chart, click, drag, drawn, listed, order, row, serve, start
 from tests.support.workspace import kill
 
 pytestmark = pytest.mark.full
@@ -22,8 +22,7 @@ def running(project):
 
 
 def test_a_live_update_moves_nothing_under_the_user(running, page, expect):
-    dashboard = running.start("dashboard")
-    url = dashboard.stdout.readline().strip()
+    dashboard, url = start(running)
     page.goto(url + "#rank=val_acc&direction=maximize")
     expect(row(page, 1)).to_contain_text("0.5000")
     expect(page.get_by_role("button", name="Actions")).to_have_count(0)

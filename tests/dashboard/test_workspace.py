@@ -75,7 +75,9 @@ def test_the_table_ranks_filters_groups_and_keeps_its_view(sweep, page, expect):
     page.get_by_title("Choose groups").click()
     page.get_by_label(f"Include {training.MARKUP}").check()
     expect(listed(page)).to_have_count(7)
-    expect(page.get_by_role("columnheader", name="xgroup")).to_be_attached()
+    expect(page.get_by_role("columnheader", name="xgroup")).to_be_in_viewport()
+    page.goto(page.url.partition("#")[0] + "#groups=99")
+    expect(page.get_by_role("table")).to_contain_text("This group is gone")
 
     # A metric of unknown direction is asked about.
     page.goto(page.url.partition("#")[0] + "#groups=1")
@@ -107,6 +109,9 @@ def test_the_table_ranks_filters_groups_and_keeps_its_view(sweep, page, expect):
     page.set_viewport_size({"width": 390, "height": 800})
     page.keyboard.press("Escape")
     expect(row(page, 0).locator(".objective")).to_be_in_viewport(ratio=1)
+    click(page, "Parameters")
+    page.get_by_label("Range of val/acc").press("ArrowUp")
+    expect(page.get_by_role("button", name="Clear ranges")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
@@ -153,6 +158,8 @@ def test_charts_and_parameters_can_be_read_with_the_pointer_and_the_keyboard(swe
         page.keyboard.press(key)
     expect(page.get_by_role("heading", name="Job 6")).to_be_visible()
     expect(page.get_by_label("Select job 6")).to_be_checked()
+    page.keyboard.press("Tab")  # It leaves the table, and does not stop at every row.
+    expect(page.get_by_role("button", name="Average over seed")).to_be_focused()
 
     # Parallel coordinates filter and identify.
     click(page, "Parameters")

@@ -1,6 +1,7 @@
 """The script that the dashboard's tests run. Its flags say what it reports and writes."""
 
 import argparse
+import base64
 import os
 import pathlib
 import struct
@@ -14,6 +15,16 @@ SCRIPT = "<script>top.document.title = 'ran'</script>"
 SCORES = {"0.1": [0.99, 0.5, 0.61], "0.01": [0.8, 0.81, 0.82]}  # By lr and seed.
 STEPS = 5000
 SPIKE_STEP = 2345
+# Two black frames of 16 by 16 pixels, as WebM.
+VIDEO = base64.b64decode(
+    "GkXfo59ChoEBQveBAULygQRC84EIQoKEd2VibUKHgQRChYECGFOAZwEAAAAAAAF+EU2bdLlNu4tTq4QVSalmU6yBbk27"
+    "i1OrhBZUrmtTrIGTTbuLU6uEH0O2dVOsgdRNu4xTq4QcU7trU6yCAWzsrgAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
+    "AAAAAAAAAAAAAAAAAAAAAAAAAAAVSalmoCrXsYMPQkBEiYRD+x0vTYCGQ2hyb21lV0GGQ2hyb21lFlSua7yuuteBAXPF"
+    "hxE/yE2KM92DgQFV7oEBhoVWX1ZQOOCdsIEQuoEQU8CBAVWwkFWxgQFVuYECVbqBDVW7gQEfQ7Z1AQAAAAAAAIzngQCg"
+    "zqGjgQAAABACAJ0BKhAAEAAABwiFhYiZhIgBJBAAYGsA/v+6/0B1oaampO6BAaWfEAIAnQEqEAAQAAAHCIWFiJmEiAEk"
+    "EABgawD+/7qDAKC3oZaBAfYA0QEAABAJIADAAMLBf6AAQAAAdaGZppfugQGlktEBAAAQCSAAwADCwX+gAEAAAPuBABxT"
+    "u2uNu4uzgQC3hveBAfGB1A=="
+)
 
 
 def picture(width):
@@ -33,6 +44,7 @@ def write_outputs():
     with wave.open("speech.wav", "wb") as sound:
         sound.setparams((1, 1, 8000, 0, "NONE", ""))
         sound.writeframes(bytes(16_000))
+    pathlib.Path("rollout.webm").write_bytes(VIDEO)
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7">{SCRIPT}</svg>'
     pathlib.Path("figure.svg").write_text(svg)
     pathlib.Path("page.html").write_text(f"<h1>A page</h1>{SCRIPT}")

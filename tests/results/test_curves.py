@@ -70,6 +70,13 @@ def test_a_mean_interpolates_but_never_extends_a_curve_or_hides_a_nan():
     assert len(curves.mean([]).x) == 0
 
 
+def test_a_mean_of_children_knows_which_points_are_their_parents():
+    parent = curve([1, 2], [5, 4])
+    children = [curves.continued(parent, curve([x], [1]), curves.Axis.STEP) for x in (4, 3)]
+    assert curves.mean(children).at(np.arange(2)).own_start == 3
+    assert curves.mean([*children, parent]).own_start is None
+
+
 def test_thinning_keeps_spikes_and_gaps_and_a_window_has_every_point():
     y = np.sin(np.arange(100_001))
     y[[777, 778, 779, 100_000]] = [50, -50, NAN, 0.5]

@@ -1,6 +1,7 @@
 """`caliban dashboard`."""
 
 import shlex
+import signal
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -51,6 +52,10 @@ def _serve(client: Client, query: JobQuery, flags: Flags) -> NoReturn:
     if query.where:
         words = (shlex.quote(each) if " " in each else each for each in query.where)
         url += f"#{urlencode({'where': ' '.join(words)})}"
+    # Ending in the way of Ctrl-C removes the copies of remote outputs. nohup ignores SIGHUP.
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     print(url, flush=True)
     terminal.notice("Open that in a browser on this machine. Ctrl-C ends the dashboard.")
     http_server.serve_forever()

@@ -8,7 +8,7 @@ import { Comparison } from "page/compare/comparison.js";
 import { Header } from "page/header.js";
 import { Actions } from "page/job/actions.js";
 import { JobPage } from "page/job/page.js";
-import { clamp } from "page/lib/collections.js";
+import { clamp, Memo } from "page/lib/collections.js";
 import { emptyNote, tabs, whenLoaded } from "page/lib/controls.js";
 import { h, redraw } from "page/lib/dom.js";
 import { RunsPane } from "page/runs/pane.js";
@@ -19,6 +19,8 @@ const SPLIT = { least: 20, usual: 40, most: 80, step: 2 }; // The table's share 
 
 export class App {
   #split = SPLIT.usual;
+  /** @type {Memo<unknown>} */
+  #revealedJob = new Memo();
 
   /** @param {Workspace} workspace */
   constructor(workspace) {
@@ -43,12 +45,16 @@ export class App {
       const hint = ["There are no jobs yet. Start some with ", h("code", {}, "caliban run"), "."];
       return whenLoaded(groups, () => emptyNote(hint));
     }
+    // On a narrow screen, a job's page opens below the table, where it would go unnoticed.
+    const job = view.tab === "job" && view.job;
+    const onrender = (/** @type {Element} */ details) =>
+      this.#revealedJob.get([job], () => job && details.scrollIntoView());
     return h(
       "main",
       { style: `--split: ${this.#split}%` },
       this.runs.view(),
       this.#splitter(),
-      h("section.details", { "aria-label": "Details" }, this.#tabs(), this.#tabContent()),
+      h("section.details", { "aria-label": "Details", onrender }, this.#tabs(), this.#tabContent()),
     );
   }
 

@@ -59,7 +59,8 @@ def encode_curve(curve: Curve, chart: Chart, cursor: str | None = None) -> Json:
 
 def encode_mean(mean: MeanCurve, chart: Chart, cursor: str | None = None) -> Json:
     mean = mean.at(_positions(mean, chart))
-    return _encode([mean.x, mean.y, mean.std, mean.n], cursor) | {"restarts": [], "own_start": None}
+    marks = {"restarts": (), "own_start": mean.own_start}
+    return _encode([mean.x, mean.y, mean.std, mean.n], cursor) | marks
 
 
 def _positions(curve: Curve | MeanCurve, chart: Chart) -> curves.Positions:

@@ -43,6 +43,7 @@ def details(client: Client, job_id: int) -> Json:
         "history": [(str(step.status), phrases.timestamp(step.at)) for step in found.history],
         "lineage": _lineage(found),
         "links": [url for url in (job.url, *found.wandb_urls) if _is_web_address(url)],
+        "pruned": found.pruned,
         "tags": job.tags,
         "note": job.note,
         "replicas": [replica.name for replica in found.replicas],
@@ -84,7 +85,8 @@ def _about(found: JobDetails) -> dict[str, str | None]:
         "group": job.xgroup,
         "platform": job.platform,
         "known there as": found.remote_name,
-        "launched by": f"{job.user} on {found.host}",
+        "host": found.host,
+        "user": job.user,
         "attempt": str(job.attempt) if job.attempt > 1 else None,
         "restarts": str(job.restarts) if job.restarts else None,
         **{f"replica {replica.name}": replica.state for replica in found.replicas},
@@ -92,7 +94,6 @@ def _about(found: JobDetails) -> dict[str, str | None]:
         "code": code.code[:12] if code.code else None,
         "commit": commit,
         "image": job.container,
-        "pruned": ", ".join(found.pruned),
         "outputs": phrases.path(job.output_dir) if job.output_dir else None,
     }
 

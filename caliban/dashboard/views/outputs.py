@@ -2,11 +2,12 @@
 
 import csv
 import io
+from collections.abc import Mapping
 from enum import Enum
-from itertools import islice
+from itertools import chain, islice
 from pathlib import PurePosixPath
 
-from caliban.client.output_folder import OutputFolder
+from caliban.client.output_folder import OutputEntry, OutputFolder
 from caliban.dashboard.views import Json
 from caliban.text import phrases
 
@@ -25,6 +26,14 @@ class Kind(str, Enum):
     PAGE = "page"
     TEXT = "text"
     OTHER = "other"  # It is shown as text if it turns out to be that.
+
+
+class Fetched(str, Enum):
+    """How much of a remote job's outputs has been copied to this machine."""
+
+    NOTHING = "nothing"
+    PREVIEWS = "previews"
+    EVERYTHING = "everything"
 
 
 # Only these are ever sent as what they are. A browser takes any other file for bytes to save.
@@ -65,25 +74,33 @@ def media_type(path: str) -> str:
     return _MEDIA_TYPES.get(_suffix(path), "application/octet-stream")
 
 
-def listing(folder: OutputFolder, most: int = _MAX_FILES) -> Json:
-    # A name that is not valid UTF-8 could not come back in a URL.
-    entries = (entry for entry in folder.entries() if entry.path.isprintable())
+def listing(
+    folder: OutputFolder,
+    *,
+    most: int = _MAX_FILES,
+    remote: Mapping[str, OutputEntry] = {},
+    fetched: Fetched | None = None,
+) -> Json:
+    """`remote` has the files that are still only on the job's platform, by their paths."""
+    here = (entry for entry in folder.entries() if entry.path not in remote)
+    entries = (entry for entry in chain(here, remote.values()) if _fits_in_a_url(entry.path))
     files = [
         {
             "path": entry.path,
             "size": phrases.size(entry.size),
             "modified": entry.modified,
             "kind": kind_of(entry.path),
+            "is_remote": entry.path in remote,
         }
         for entry in islice(entries, most)
     ]
     problem = None
     if next(entries, None):
         problem = f"Only the first {most:,} files are listed. caliban fetch copies them all."
-    return {"files": files, "fetched": None, "problem": problem}
+    return {"files": files, "fetched": fetched, "problem": problem}
 
 
-def no_listing(*, problem: str | None = None, fetched: str | None = None) -> Json:
+def no_listing(*, problem: str | None = None, fetched: Fetched | None = None) -> Json:
     return {"files": [], "fetched": fetched, "problem": problem}
 
 
@@ -106,6 +123,11 @@ def preview(folder: OutputFolder, path: str) -> Json:
     whole_rows = rows[:-1] if is_cut else rows
     shown = [row[:_PREVIEW_COLUMNS] for row in whole_rows[:_PREVIEW_ROWS]]
     return {"text": None, "rows": shown, "is_cut": is_cut or shown != rows}
+
+
+def _fits_in_a_url(path: str) -> bool:
+    """Python reads the bytes of a name that is not valid UTF-8 as surrogates."""
+    return not any("\ud800" <= character <= "\udfff" for character in path)
 
 
 def _suffix(path: str) -> str:

@@ -84,20 +84,20 @@ def _columns(table: Table, job_rows: dict[str, Json]) -> Iterator[Json]:
         }
         for index, name in enumerate(table.metrics)
     ]
+    all_cells = [row["cells"] for row in job_rows.values()]
+    present = set() if table.mean_over else set().union(*all_cells)
+    facts = {
+        name: _column("fact", name, name, is_shown=name in _FACTS_SHOWN)
+        for name in _FACTS
+        if name in present
+    }
     yield from metrics[:1]
+    if "xgroup" in facts and len({cells.get("xgroup") for cells in all_cells}) > 1:
+        yield facts.pop("xgroup") | {"is_shown_by_default": True}
     for name in sorted(table.params, key=table.mean_over.__contains__):
         yield _column("param", name, table.param_column(name), is_shown=True)
     yield from metrics[1:]
-    if table.mean_over:
-        return
-    all_cells = [row["cells"] for row in job_rows.values()]
-    present = set().union(*all_cells)
-    shown = set(_FACTS_SHOWN)
-    if len({cells.get("xgroup") for cells in all_cells}) > 1:
-        shown.add("xgroup")
-    for name in _FACTS:
-        if name in present:
-            yield _column("fact", name, name, is_shown=name in shown)
+    yield from facts.values()
 
 
 def _column(kind: str, name: str, title: str, is_shown: bool) -> Json:

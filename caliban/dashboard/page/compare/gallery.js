@@ -41,7 +41,9 @@ export class Gallery {
       ),
       fetchButton(listings),
     ];
-    const figures = jobs.map((job, index) => this.#figure(job, chosen[index], jobs));
+    const figures = jobs.map((job, index) =>
+      this.#figure(job, listings[index], chosen[index], jobs),
+    );
     const problems = [...new Set(listings.map((listing) => listing.fetchProblem).filter(Boolean))];
     return card(
       title,
@@ -52,8 +54,8 @@ export class Gallery {
     );
   }
 
-  /** @type {(job: Job, series: Series | undefined, jobs: Job[]) => Child} */
-  #figure(job, series, jobs) {
+  /** @type {(job: Job, listing: Listing, series: Series | undefined, jobs: Job[]) => Child} */
+  #figure(job, listing, series, jobs) {
     const { source, view } = this.workspace;
     const file = series && frameAt(series, view.frame)?.file;
     const label = Object.entries(job.params)
@@ -65,7 +67,10 @@ export class Gallery {
       { key: job.id },
       h("figcaption.clipped", { title: label }, swatch(job.id), `job ${job.id}${label}`),
       file
-        ? [mediaView(source, job.id, file), h("p.hint.clipped", {}, file.path)]
+        ? [
+            file.is_remote ? listing.remoteNote(file) : mediaView(source, job.id, file),
+            h("p.hint.clipped", {}, file.path),
+          ]
         : emptyNote("It has no such file."),
     );
   }
@@ -75,7 +80,7 @@ export class Gallery {
 function fetchButton(listings) {
   const remote = listings.filter((listing) => listing.outputs.value?.fetched === "nothing");
   const isFetching = remote.some((listing) => listing.isFetching);
-  const fetchAll = () => Promise.all(remote.map((listing) => listing.fetch(false)));
+  const fetchAll = () => Promise.all(remote.map((listing) => listing.fetch({ what: "previews" })));
   return (
     remote.length > 0 &&
     button(isFetching ? "Fetching…" : "Fetch from the platform", fetchAll, { disabled: isFetching })

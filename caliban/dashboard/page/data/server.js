@@ -72,7 +72,7 @@ export function serverSource(isWritable) {
     searchLog: ({ job, replica }, text) => get(`jobs/${job}/log/matches`, { replica, text }),
     logUrl: ({ job, replica }) => url(`jobs/${job}/log/file`, { replica }),
     outputs: (job) => get(`jobs/${job}/outputs`),
-    fetchOutputs: (job, everything) => post(`jobs/${job}/outputs/fetch`, { everything }),
+    fetchOutputs: (job, { what, ...body }) => post(`jobs/${job}/outputs/fetch/${what}`, body),
     preview: (job, { path }) => get(`jobs/${job}/outputs/preview`, { path }),
     // The time is there only to make the browser load a file again after it has changed.
     fileUrl: (job, { path, modified }) => url(`jobs/${job}/outputs/file`, { path, modified }),

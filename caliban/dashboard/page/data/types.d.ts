@@ -131,6 +131,8 @@ export interface Job {
   history: [string, string][];
   lineage: { relation: string; id: number }[];
   links: string[];
+  /** The globs of the outputs that `caliban prune` has removed. */
+  pruned: string[];
   tags: string[];
   note: string | null;
   replicas: string[];
@@ -172,7 +174,11 @@ export interface OutputFile {
   size: string;
   modified: number;
   kind: "picture" | "audio" | "video" | "table" | "page" | "text" | "other";
+  /** It is on the job's platform, and has to be fetched before it can be opened. */
+  is_remote: boolean;
 }
+
+export type Fetch = { what: "previews" | "everything" } | { what: "file"; path: string };
 
 export interface Outputs {
   files: OutputFile[];
@@ -227,7 +233,7 @@ export interface Source {
   searchLog(name: LogName, text: string): Promise<LogMatches>;
   logUrl(name: LogName): string | null;
   outputs(job: number): Promise<Outputs>;
-  fetchOutputs(job: number, everything: boolean): Promise<Outputs>;
+  fetchOutputs(job: number, fetch: Fetch): Promise<Outputs>;
   preview(job: number, file: OutputFile): Promise<Preview>;
   fileUrl(job: number, file: OutputFile): string | null;
   codeDiff(first: Job, second: Job): Promise<CodeDiff>;

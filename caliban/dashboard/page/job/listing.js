@@ -1,10 +1,11 @@
-/** @import { Job, Outputs } from "page/data/types.js" */
+/** @import { Fetch, Job, OutputFile, Outputs } from "page/data/types.js" */
 /** @import { Series } from "page/job/series.js" */
 /** @import { Workspace } from "page/state/workspace.js" */
 
 import { groupIntoSeries } from "page/job/series.js";
 import { Memo } from "page/lib/collections.js";
-import { redraw } from "page/lib/dom.js";
+import { button, emptyNote } from "page/lib/controls.js";
+import { h, redraw } from "page/lib/dom.js";
 import { Resource } from "page/lib/resource.js";
 
 /** The list of one job's outputs. Those on a remote platform are copied here when asked for. */
@@ -38,13 +39,27 @@ export class Listing {
     return this.#series.get([value], () => groupIntoSeries(value?.files ?? []));
   }
 
-  /** @param {boolean} everything Otherwise only the files that can be shown are fetched. */
-  async fetch(everything) {
+  /**
+   * What stands in the place of a file that is still on the job's platform.
+   * @param {OutputFile} file
+   */
+  remoteNote({ path, size }) {
+    return emptyNote(
+      `This file (${size}) is on the job's platform.`,
+      h("br"),
+      button("Fetch this file", () => this.fetch({ what: "file", path }), {
+        disabled: this.isFetching,
+      }),
+    );
+  }
+
+  /** @param {Fetch} request */
+  async fetch(request) {
     this.isFetching = true;
     this.fetchProblem = "";
     redraw();
     try {
-      this.outputs.value = await this.workspace.source.fetchOutputs(this.jobId, everything);
+      this.outputs.value = await this.workspace.source.fetchOutputs(this.jobId, request);
     } catch (error) {
       this.fetchProblem = /** @type {Error} */ (error).message;
     }

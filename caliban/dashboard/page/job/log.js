@@ -195,7 +195,11 @@ export class LogViewer {
     /** @type {HTMLElement | null} */
     const anchored = element.querySelector(`[data-offset="${this.#anchor?.offset}"]`);
     const selection = getSelection();
- if (this.#isFollowing && selection?.isCollapsed === false && element.contains(selection.anchorNode)) {
+    if (
+      this.#isFollowing &&
+      selection?.isCollapsed === false &&
+      element.contains(selection.anchorNode)
+    ) {
       this.#isFollowing = false; // The selected text must stay where it is.
       redraw();
     } else if (this.#isFollowing) {

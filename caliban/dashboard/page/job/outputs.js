@@ -33,7 +33,7 @@ export class OutputBrowser {
     const { listing } = this;
     const series = listing.use(job);
     if (listing.outputs.value?.fetched === "nothing" && !listing.wasFetchTried) {
-      listing.fetch(false);
+      listing.fetch({ what: "previews" });
     }
     // The first choice is remembered, so that a new file of a running job does not replace it.
     this.#defaultName ||= series[0]?.name ?? "";
@@ -41,6 +41,7 @@ export class OutputBrowser {
     const chosen = named(this.workspace.view.file) ?? named(this.#defaultName) ?? series[0];
     return whenLoaded(listing.outputs, (outputs) => [
       this.#remoteBar(outputs),
+      job.pruned.length > 0 && h("p.callout", {}, prunedText(job.pruned)),
       [outputs.problem, listing.fetchProblem].map(
         (text) => text && h("p.callout", { role: "alert" }, text),
       ),
@@ -60,8 +61,8 @@ export class OutputBrowser {
     }
     const states = {
       nothing: "The outputs are on the job's platform.",
-      previews: "These are copies of the files that can be shown here.",
-      everything: "These are copies of all the files on the job's platform.",
+      previews: "The files to show were copied from the job's platform.",
+      everything: "All the files were copied from the job's platform.",
     };
     const disabled = listing.isFetching;
     return h(
@@ -72,9 +73,13 @@ export class OutputBrowser {
         {},
         listing.isFetching ? "Fetching from the job's platform…" : states[fetched],
       ),
-      button("Fetch again", () => listing.fetch(fetched === "everything"), { disabled }),
+      button(
+        "Fetch again",
+        () => listing.fetch({ what: fetched === "everything" ? "everything" : "previews" }),
+        { disabled },
+      ),
       fetched !== "everything" &&
-        button("Fetch everything", () => listing.fetch(true), { disabled }),
+        button("Fetch everything", () => listing.fetch({ what: "everything" }), { disabled }),
     );
   }
 
@@ -106,7 +111,15 @@ export class OutputBrowser {
   #viewer(job, series) {
     const { source, view } = this.workspace;
     const { file } = frameAt(series, view.frame) ?? series.frames[0];
-    const href = source.fileUrl(job.id, file);
+    const href = !file.is_remote && source.fileUrl(job.id, file);
+    const content = () => {
+      if (file.is_remote) {
+        return this.listing.remoteNote(file);
+      }
+      return isMedia(series)
+        ? mediaView(source, job.id, file)
+        : this.#text.view(source, job.id, file);
+    };
     return h(
       "div.viewer",
       {},
@@ -117,11 +130,7 @@ export class OutputBrowser {
         frameSlider(this.workspace, [series]),
         href && h("a.button", { href, download: file.path.split("/").at(-1) }, "Download"),
       ),
-      h(
-        "div.preview",
-        { tabindex: 0 },
-        isMedia(series) ? mediaView(source, job.id, file) : this.#text.view(source, job.id, file),
-      ),
+      h("div.preview", { tabindex: 0 }, content()),
     );
   }
 }
@@ -129,4 +138,10 @@ export class OutputBrowser {
 /** @param {Series} series */
 function titleOf({ name, frames }) {
   return frames.length > 1 ? name : frames[0].file.path;
+}
+
+/** @param {string[]} globs */
+function prunedText(globs) {
+  const files = globs.includes("*") ? "this job's outputs" : `the files ${globs.join(" and ")}`;
+  return `caliban prune has removed ${files}.`;
 }

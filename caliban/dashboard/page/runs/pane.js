@@ -85,6 +85,7 @@ export class RunsPane {
       { class: isOutdated && "outdated", inert: isOutdated },
       this.#selection(ranking),
       this.table.view(ranking),
+      this.#offers(),
       h(
         "footer",
         {},
@@ -126,14 +127,23 @@ export class RunsPane {
         }),
       ),
       h("span.hint.clipped.spacer", {}, `${selected.length.toLocaleString("en")} of ${total}`),
-      view.brushes.length > 0 &&
-        button("Clear ranges", () => workspace.go({ brushes: [] }), { class: "link" }),
+      this.actions.menu(() => selected.flatMap(jobsOf)),
+    );
+  }
+
+  /** They float over the table's end, so that nothing moves when one appears. */
+  #offers() {
+    const { workspace } = this;
+    return h(
+      "div.offers",
+      {},
+      workspace.view.brushes.length > 0 &&
+        button("Clear ranges", () => workspace.go({ brushes: [] }), { class: "active" }),
       workspace.isOrderHeld &&
         button("Sort again", () => workspace.releaseOrder(), {
-          class: "link",
+          class: "active",
           title: "The order has changed. The rows stay where they are while you work.",
         }),
-      this.actions.menu(() => selected.flatMap(jobsOf)),
     );
   }
 }

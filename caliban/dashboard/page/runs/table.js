@@ -1,7 +1,7 @@
 // The table of jobs. Only the rows in sight are in the page, so its length costs nothing.
 
 /** @import { Column, Row } from "page/data/types.js" */
-/** @import { Child } from "page/lib/dom.js" */
+/** @import { Child, Properties } from "page/lib/dom.js" */
 /** @import { Ranking } from "page/state/ranking.js" */
 /** @import { Workspace } from "page/state/workspace.js" */
 
@@ -12,6 +12,7 @@ import { h, redraw } from "page/lib/dom.js";
 import { digitsToTellApart, number, padded, plural, shortenApart } from "page/lib/format.js";
 import { isColumnShown } from "page/runs/columns.js";
 import { objectiveColumn } from "page/state/ranking.js";
+import { searchProblem } from "page/state/report-search.js";
 import { JOB_COLUMN, nameOf, textOf } from "page/state/rows.js";
 
 /**
@@ -31,6 +32,7 @@ export class RunsTable {
   #firstInSight = 0;
   /** @type {number | null} The line that the keyboard has moved to, until it gets the focus. */
   #lineToFocus = null;
+  #lastFocusedKey = "";
   /** @type {Memo<Line[]>} */
   #lines = new Memo();
   /** @type {Memo<Layout[]>} */
@@ -56,6 +58,11 @@ export class RunsTable {
 
     const count = Math.ceil(innerHeight / ROW_HEIGHT) + 2 * SPARE_ROWS;
     const first = clamp(this.#firstInSight - SPARE_ROWS, 0, Math.max(0, lines.length - count));
+    const rendered = lines.slice(first, first + count);
+    // Tab stops at only one row, or it would take thousands of presses to get past the table.
+    const tabStop =
+      rendered.find(({ row }) => row.key === this.#lastFocusedKey) ??
+      lines[Math.min(this.#firstInSight, lines.length - 1)];
     const { select, place, job, setting, state } = FIXED_WIDTHS;
     const placeWidth = place + Math.max(0, String(lines.length).length - 2) * CHARACTER_WIDTH;
     const widths = [
@@ -89,22 +96,26 @@ export class RunsTable {
           role: "rowgroup",
           style: `height: ${lines.length * ROW_HEIGHT}px; padding-top: ${first * ROW_HEIGHT}px`,
         },
-        lines
-          .slice(first, first + count)
-          .map((line, index) => this.#line(ranking, layouts, line, first + index)),
+        rendered.map((line, index) =>
+          this.#line(ranking, layouts, line, {
+            index: first + index,
+            tabindex: line === tabStop ? 0 : -1,
+          }),
+        ),
       ),
-      lines.length === 0 && this.#whyEmpty(),
+      lines.length === 0 && this.#whyEmpty(ranking),
     );
   }
 
-  #whyEmpty() {
-    const { source, view } = this.workspace;
-    if (source.report && /[<>!]/.test(view.where)) {
+  /** @param {Ranking} ranking */
+  #whyEmpty(ranking) {
+    const { groups, source, view } = this.workspace;
+    if (groups.value?.every((group) => !view.groups.includes(group.id))) {
       return emptyNote(
-        "A report finds only words and name=value. For a range, drag on an axis under Parameters.",
+        "This group is gone, or is not among this dashboard's. Choose another above.",
       );
     }
-    return emptyNote("No jobs match.");
+    return emptyNote((source.report && searchProblem(ranking, view.where)) || "No jobs match.");
   }
 
   /** @param {Ranking} ranking */
@@ -194,11 +205,15 @@ export class RunsTable {
     );
   }
 
-  /** @type {(ranking: Ranking, layouts: Layout[], line: Line, index: number) => Child} */
-  #line(ranking, layouts, { row, isMember }, index) {
+  /** @type {(ranking: Ranking, layouts: Layout[], line: Line, place: { index: number, tabindex: number }) => Child} */
+  #line(ranking, layouts, { row, isMember }, { index, tabindex }) {
     const { workspace } = this;
     const { view } = workspace;
     const objective = objectiveColumn(ranking);
+    const onfocus = () => {
+      this.#lastFocusedKey = row.key;
+      redraw();
+    };
     const cell = (/** @type {Child} */ content) => h("span", { role: "cell" }, content);
     return h(
       "div.row",
@@ -211,9 +226,9 @@ export class RunsTable {
         "data-highlighted": workspace.highlighted === row.key,
         onpointerenter: () => workspace.highlight(row.key),
       },
-      cell(!isMember && this.#checkbox(row)),
+      cell(!isMember && this.#checkbox(row, { tabindex, onfocus })),
       h("span.numeric.place", { role: "cell" }, !isMember && ranking.places.get(row.key)),
-      cell(this.#opener(row)),
+      cell(this.#opener(row, { tabindex, onfocus })),
       cell(row.status ? statusLabel(row.status) : settingState(row)),
       layouts.map(({ column, digits, short }) => {
         const text = cellText(row, column, digits);
@@ -233,13 +248,14 @@ export class RunsTable {
     );
   }
 
-  /** @param {Row} row */
-  #checkbox(row) {
+  /** @type {(row: Row, focusing: Properties) => Child} */
+  #checkbox(row, focusing) {
     const { workspace } = this;
     const { selected, view } = workspace;
     const isSelected = this.#selected.get([selected], () => new Set(selected)).has(row);
     const without = (/** @type {string[]} */ keys) => keys.filter((key) => key !== row.key);
     return h("input.colour", {
+      ...focusing,
       type: "checkbox",
       checked: isSelected,
       style: `--colour: ${jobColour(row.id)}`,
@@ -253,11 +269,12 @@ export class RunsTable {
     });
   }
 
-  /** @param {Row} row */
-  #opener(row) {
+  /** @type {(row: Row, focusing: Properties) => Child} */
+  #opener(row, focusing) {
     const { workspace } = this;
     if (!row.setting) {
       return button(row.id, () => workspace.openJob(row.id), {
+        ...focusing,
         class: "link opener",
         "aria-label": `Open job ${row.id}`,
       });
@@ -268,6 +285,7 @@ export class RunsTable {
       [icon(isExpanded ? "down" : "right"), `n=${row.setting.n}`],
       () => workspace.go({ expanded: toggled(expanded, row.key) }),
       {
+        ...focusing,
         class: "link opener",
         "aria-expanded": isExpanded,
         title: `List its ${plural(row.setting.jobs.length, "job")}`,

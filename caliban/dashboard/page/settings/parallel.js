@@ -12,7 +12,6 @@ import { BrushAxis } from "page/settings/brush-axis.js";
 import { dimensionOf } from "page/settings/dimension.js";
 import { meritColour, OUTSIDE_BRUSH_OPACITY, RowPointer } from "page/settings/marks.js";
 
-const LEAST_AXIS_GAP = 120;
 const MANY_ROWS = 300; // With more, lines are thin and faint, which is also much quicker to draw.
 
 export class ParallelCoordinates {
@@ -59,7 +58,7 @@ export class ParallelCoordinates {
       {},
       h(
         "div.lines",
-        { style: `min-width: ${(dimensions.length - 1) * LEAST_AXIS_GAP}px` },
+        { style: `min-width: calc(${dimensions.length - 1} * var(--least-axis-gap))` },
         h("canvas", { onrender: paint }),
         h("canvas.overlay", {
           onrender: paintHighlight,

@@ -65,21 +65,6 @@ export function isInBrush(row, { column, range, values }) {
 }
 
 /**
- * A report cannot evaluate `--where`, so it finds rows by their text. Each word must be in one of
- * the row's cells, or be a whole `name=value`.
- * @param {Row} row
- * @param {string} search
- */
-export function hasWords(row, search) {
-  const pairs = Object.keys(row.cells).map((column) =>
-    `${column.replace(/^(param|metric)\./, "")}=${textOf(row, column)}`.toLowerCase(),
-  );
-  const has = (/** @type {string} */ word) =>
-    word.includes("=") ? pairs.includes(word) : pairs.some((pair) => pair.includes(word));
-  return search.toLowerCase().split(/\s+/).filter(Boolean).every(has);
-}
-
-/**
  * @param {Row[]} rows
  * @param {View} view
  */

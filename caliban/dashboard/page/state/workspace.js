@@ -9,7 +9,8 @@ import { inHeldOrder, Memo } from "page/lib/collections.js";
 import { redraw } from "page/lib/dom.js";
 import { Resource } from "page/lib/resource.js";
 import { applyTable, tableQuery } from "page/state/ranking.js";
-import { hasWords, isInBrush, selectRows, sortRows } from "page/state/rows.js";
+import { matchesSearch } from "page/state/report-search.js";
+import { isInBrush, selectRows, sortRows } from "page/state/rows.js";
 import { DEFAULT_VIEW, formatView, parseView } from "page/state/view.js";
 
 const POLL_INTERVAL_MS = { active: 2000, idle: 5000 };
@@ -212,7 +213,8 @@ export class Workspace {
     const find = (/** @type {string} */ key) => ranking?.rows.get(key) ?? [];
     const sorted = this.#sorted.get([ranking, sort, descending, where], () => {
       const rows = ranking?.order.flatMap(find) ?? [];
-      const found = this.source.report && where ? rows.filter((row) => hasWords(row, where)) : rows;
+      const found =
+        this.source.report && where ? rows.filter((row) => matchesSearch(row, where)) : rows;
       return sort ? sortRows(found, sort, descending) : found;
     });
 
