@@ -19,9 +19,9 @@ def job_query(invocation: Invocation, words: Sequence[str] | None = None) -> Job
 
 
 def one_job(client: Client, invocation: Invocation, word: str) -> int:
-    """The id of the job that one operand stands for."""
+    """The id of the job that one operand stands for. `--xgroup` applies only to a selector."""
     query = job_query(invocation, [word])
-    return query.ids[0] if query.ids else client.jobs.select_one(query)
+    return client.jobs.select_one(JobQuery.from_words([word]) if query.ids else query)
 
 
 def select_to_change(

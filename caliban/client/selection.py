@@ -13,6 +13,7 @@ from caliban.errors import UsageError, suggest
 from caliban.store import labels, queries
 from caliban.store.history import Connection
 from caliban.store.records import Selection
+from caliban.sync import reconcile
 from caliban.text import phrases
 from caliban.text.terminal_codes import printable
 
@@ -55,10 +56,12 @@ class Resolver:
     def ids_in_order(self) -> list[int]:
         """The jobs that the ids and the selectors stand for, each once. The best come first."""
         ids = list(self._query.ids)
-        with self._history.read() as connection:
-            missing = set(ids) - set(queries.job_ids(connection, Selection(ids=ids)))
+        missing = self._missing(ids)
         if missing:
-            raise no_such_job(min(missing))
+            self._find_added_jobs(Selection(user=self._owner), range(missing[0], missing[-1] + 1))
+            missing = self._missing(missing)
+        if missing:
+            raise no_such_job(missing[0])
         selected = [job_id for word in self._query.selectors for job_id in self._ids_of(word)]
         return list(dict.fromkeys([*selected, *ids]))
 
@@ -83,6 +86,7 @@ class Resolver:
         if isinstance(selector, Best):
             ids, why = self._best(word, selector)
         else:
+            self._find_added_jobs_for(selector)
             with self._history.read() as connection:
                 ids, why = self._look_up(connection, selector)
         if not ids:
@@ -90,6 +94,31 @@ class Resolver:
         chosen = phrases.job_ids(ids, _MAX_IDS_LISTED)
         self._session.explain(printable(f"{word} is {chosen}: the {why}."))
         return ids
+
+    def _missing(self, ids: Sequence[int]) -> list[int]:
+        with self._history.read() as connection:
+            return sorted(set(ids).difference(queries.job_ids(connection, Selection(ids=ids))))
+
+    def _find_added_jobs_for(self, selector: IdRange | Last | All | Tagged) -> None:
+        all_jobs = Selection(user=self._owner)
+        if isinstance(selector, IdRange):
+            self._find_added_jobs(all_jobs, range(selector.first, selector.last + 1))
+        elif isinstance(selector, Tagged) and not selector.xgroup and not self._query.xgroups:
+            self._find_added_jobs(all_jobs)
+        else:
+            with self._history.read() as connection:
+                scope, _ = self._scope(connection, selector.xgroup)
+            self._find_added_jobs(scope)
+
+    def _find_added_jobs(self, scope: Selection, ids: range | None = None) -> None:
+        """A host adds retries and trials by itself, and the query may mean one that is new."""
+        if not self._ask:
+            return
+        problems = reconcile.find_jobs_added_on_hosts(self._session.launches, scope, ids)
+        for name, problem in problems.items():
+            self._session.notify(
+                f"Could not ask {name}, which may have jobs that are not known here yet: {problem}"
+            )
 
     def _look_up(
         self, connection: Connection, selector: IdRange | Last | All | Tagged

@@ -12,7 +12,7 @@ from datetime import datetime
 from caliban.config import home
 from caliban.errors import CalibanError, HistoryError
 from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus
-from caliban.store import launch_hosts, queries, queues, transitions
+from caliban.store import launch_hosts, queries, queues, reserved_ids, transitions
 from caliban.store.records import LiveJob, Selection
 from caliban.sync import observations
 from caliban.sync.launches import Launch, Launches
@@ -85,6 +85,28 @@ def reconcile_unless_busy(
     with launches.history.read() as connection:
         report.stale.update(queries.job_ids(connection, selection.having(IN_FLIGHT)))
     return report
+
+
+def find_jobs_added_on_hosts(
+    launches: Launches, selection: Selection, ids: range | None = None
+) -> dict[str, str]:
+    """Learn of the retries and trials that hosts have added to these launches since the last look.
+
+    With `ids`, a host is asked only if it could have given out one of them. Returns what went
+    wrong, by what could not be asked.
+    """
+    growing = []
+    with launches.history.read() as connection:
+        if not launch_hosts.any_exist(connection):
+            return {}
+        for record in queries.unfinished_launches(connection, selection):
+            launch = launches.from_record(record)
+            if not launch.hosted or not (launch.config.retries or launch.config.search.space):
+                continue
+            block = reserved_ids.block_of(connection, launch.id)
+            if ids is None or block is None or (ids.start <= block.last and block.first < ids.stop):
+                growing.append(launch.id)
+    return reconcile(launches, Selection(launches=growing)).unreachable if growing else {}
 
 
 def request_stop(

@@ -27,14 +27,15 @@ class Flags(Config):
 
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
-    job_id = selection.one_job(client, invocation, invocation.operands[0])
-    only_this_job = Selection(ids=[job_id])
+    word = invocation.operands[0]
     try:
+        job_id = selection.one_job(client, invocation, word)
+        only_this_job = Selection(ids=[job_id])
         report = client.jobs.refresh_unless_busy(only_this_job)
         job = client.jobs.get(job_id)
     except HistoryError as error:
         # A log is a plain file, and is wanted most when things have gone wrong.
-        path = client.files.find_log_without_history(job_id)
+        path = client.files.find_log_without_history(int(word)) if word.isdecimal() else None
         if path is None:
             raise
         terminal.notice(f"{error}\nReading {path} directly.")
