@@ -9,7 +9,9 @@ has the id that it has on the laptop.
     reports         says what has changed about jobs and their metrics, and carries out stops
     job_files       reads logs and outputs
     upkeep          describes and checks the host, and deletes what is no longer needed
-    project, environments, login, logout   what jobs need on a machine that has only Python
+
+`planning` turns the laptop's launch into one that runs here. It gets what jobs need on a machine
+that has only Python from `project`, `data`, `environments`, `login` and `logout`.
 
 Its files are in Caliban's home there:
 

@@ -1,24 +1,22 @@
 """Turns a launch that a laptop has planned into one that this machine can run."""
 
 import os
-import posixpath
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from caliban.agent import environments, login, logout, project
+from caliban.agent.data import as_links, as_mounts, find_data
 from caliban.agent.project import ProjectFolder, on_this_host
 from caliban.config.launch import LaunchConfig
-from caliban.errors import UsageError
 from caliban.hosts.protocol import LaunchOffer
-from caliban.image.entry import WORKDIR
 from caliban.launch import plan
 from caliban.platform.api import Backend, Context, Task
 from caliban.platform.local import container_options
-from caliban.platform.local.container_options import ContainerConfig, Mount
+from caliban.platform.local.container_options import ContainerConfig
 from caliban.platform.local.options import LocalConfig
-from caliban.snapshot import fingerprints, managers
+from caliban.snapshot import managers
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import Snapshot, SnapshotStore
 from caliban.states import Platform
@@ -101,12 +99,12 @@ def prepare(
         project_here = folder.root / offered.subfolder
         environ = jobs_environ(config, offer.secrets, project_here, notify)
         has_container = _has_container(values, environ)
-        data = _find_data(offer, values, laptop_root, notify)
+        data = find_data(offer, values, laptop_root, notify)
         if has_container and config.platform.upper() == Platform.LOCAL:
-            values["mount"] = [*_as_mounts(data.found, offered.subfolder), *values["mount"]]
+            values["mount"] = [*as_mounts(data.found, offered.subfolder), *values["mount"]]
             links = {}
         else:
-            links = data.found | _as_links(values.pop("mount"), offered.subfolder, notify)
+            links = data.found | as_links(values.pop("mount"), offered.subfolder, notify)
         digest = store.save_manifest(project.with_links(manifest, links))
         snapshot = Snapshot(store.root, digest, project_here, offered.subfolder)
 
@@ -152,81 +150,3 @@ def _has_container(values: Mapping[str, Any], environ: Mapping[str, str]) -> boo
         local.container, local.resources, Context({}, environ)
     )
     return runtime != "host"
-
-
-@dataclass(frozen=True)
-class _Data:
-    found: dict[str, str]  # For each linked path that this host has too, where it has it.
-    fingerprints: dict[str, str]
-
-
-def _find_data(
-    offer: LaunchOffer,
-    values: Mapping[str, Any],
-    laptop_root: Path,
-    notify: Notify,
-) -> _Data:
-    """Look for the project's linked paths where the laptop has them, as on a shared disk."""
-    code, config = CodeSpec.parse(offer.code), LaunchConfig.parse(values)
-    if config.platform.upper() == Platform.KUBERNETES:  # Pods see none of this machine's files.
-        return _Data({}, {})
-    mounted = {
-        _path_in_code(target, code.subfolder): source for source, target, _ in values["mount"]
-    }
-    prefixes = tuple(f"{path}/" for path in mounted)
-    wanted = [path for path in offer.data_paths if not f"{path}/".startswith(prefixes)]
-    places = {path: on_this_host(str(laptop_root / path), offer.laptop_home) for path in wanted}
-    found = {path: place for path, place in places.items() if os.path.exists(place)}
-    lacking = [
-        posixpath.relpath(f"/{path}", f"/{code.subfolder}") for path in places.keys() - found
-    ]
-    if found:
-        notify(f"Linked from the project's folder there: {phrases.listed(sorted(found))}.")
-    if lacking:
-        lacking.sort(key=lambda path: (path.startswith("."), path.count("/"), path))
-        example = phrases.shell([f"/PATH/THERE:{lacking[0]}"])
-        notify(
-            f"It lacks {phrases.listed(lacking, 10)}, which jobs here would be linked to. If they "
-            f"need that, use --mount {example}, or --freeze to send it."
-        )
-    sources = found | mounted
-    prints = {}
-    for path in config.code.data:
-        in_code = posixpath.normpath(posixpath.join(code.subfolder, path))
-        place = sources.get(in_code) or on_this_host(str(laptop_root / in_code), offer.laptop_home)
-        prints[os.path.normpath(path)] = fingerprints.of_path(Path(place))
-    return _Data(found, prints)
-
-
-def _path_in_code(target: str, subfolder: str) -> str:
-    """A mount's target, from the top of the frozen code. It starts with `..` if it is outside."""
-    return posixpath.normpath(posixpath.join(subfolder, posixpath.relpath(target, WORKDIR)))
-
-
-def _as_mounts(found: Mapping[str, str], subfolder: str) -> list[Mount]:
-    """A mount's target starts from the project's folder, and not from the top of the code."""
-    paths = {posixpath.relpath(f"/{path}", f"/{subfolder}"): place for path, place in found.items()}
-    return [Mount(place, f"{WORKDIR}/{path}") for path, place in paths.items()]
-
-
-def _as_links(mounts: list[list[str]], subfolder: str, notify: Notify) -> dict[str, str]:
-    """With no container to mount them in, jobs get symbolic links. Raises UsageError."""
-    links = {}
-    for mount in (Mount(*fields) for fields in mounts):
-        if not mount.target.startswith(f"{WORKDIR}/"):
-            raise UsageError(
-                f"--mount: with no container, {mount.target} cannot be replaced. Name a path "
-                "within the project, as in /datasets/mnist:data."
-            )
-        if not os.path.exists(mount.source):
-            raise UsageError(f"--mount: {mount.source} does not exist there. Correct the path.")
-        path = _path_in_code(mount.target, subfolder)
-        if mount.access == "ro":
-            notify(
-                f"With no container, {path} is a link, and :ro cannot keep jobs from writing to it."
-            )
-        links[path] = mount.source
-    nested = [path for path in links if not links.keys().isdisjoint(map(str, Path(path).parents))]
-    if nested:
-        raise UsageError(f"--mount: with no container, {nested[0]} cannot lie in another mount.")
-    return links

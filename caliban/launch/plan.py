@@ -160,11 +160,14 @@ def scan_code(project: Path, program: Program | None, config: LaunchConfig) -> P
     if config.work_dir_here:
         own_folders += [Path(config.work_dir_here), Path(config.work_dir_here, "caliban")]
     must_freeze = (program.file if program else None, config.passing.params_file)
+    data = config.code.data
+    if config.hosts:  # The data may be on the host alone, which checks for it.
+        data = tuple(path for path in data if (project / path).exists())
     return scan.scan_project(
         project,
         subfolder=config.code.subfolder(project),
         freeze=config.code.freeze,
-        data=config.code.data,
+        data=data,
         keep=[path for path in must_freeze if path],
         link=[*config.code.link, *inputs],
         output=config.code.output,
