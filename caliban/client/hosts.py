@@ -64,9 +64,9 @@ class Hosts:
         hosts = []
         for name, answer in answers.items():
             with self._history.read() as connection:
-                jobs = queries.counts(
-                    connection, Selection(launches=launch_ids.get(name, [])).newest()
-                )
+                # By ids, since a selection of launches counts a job that was resubmitted later.
+                ids = queries.job_ids(connection, Selection(launches=launch_ids.get(name, [])))
+                jobs = queries.counts(connection, Selection(ids=ids).newest())
             if isinstance(answer, CalibanError):
                 hosts.append(Host(name, hardware=None, problem=str(answer), jobs=jobs))
             else:

@@ -78,7 +78,7 @@ def confirm(client: Client, selection: Selection, total: int, question: str, jso
 
 
 def jobs_table(jobs: Sequence[Job], peers: Sequence[Job] = ()) -> str:
-    """It shows the parameters that vary within each group, among `jobs` and `peers`."""
+    """It shows the hosts and parameters that vary within each group, among `jobs` and `peers`."""
     from caliban.cli.output.tables import table
 
     by_group = defaultdict(list)
@@ -86,7 +86,12 @@ def jobs_table(jobs: Sequence[Job], peers: Sequence[Job] = ()) -> str:
         by_group[job.xgroup].append(job)
     varying = {name: parameters.varying(members) for name, members in by_group.items()}
     is_one_group = len(by_group) == 1
+    shares_hosts = any(
+        len({job.host for job in members if job.host}) > 1 for members in by_group.values()
+    )
     headers = ["JOB", "STATE", "TIME"]
+    if shares_hosts:
+        headers.append("HOST")
     headers += varying[jobs[0].xgroup] if is_one_group else ["GROUP", "PARAMETERS"]
     has_notes = any(map(_note, jobs))
     if has_notes:
@@ -94,6 +99,8 @@ def jobs_table(jobs: Sequence[Job], peers: Sequence[Job] = ()) -> str:
     rows = []
     for job in jobs:
         row: list[object] = [job.id, job.status, elapsed(job) or "-"]
+        if shares_hosts:
+            row.append(job.host or "-")
         if is_one_group:
             row += [parameters.cell(job, name) for name in varying[job.xgroup]]
         else:
