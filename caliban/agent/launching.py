@@ -25,6 +25,7 @@ from caliban.store.history import Connection
 from caliban.store.mirrored_jobs import JobDefinition
 from caliban.store.records import LaunchRecord, Selection
 from caliban.supervisor import process
+from caliban.supervisor.notifier import Occasion
 from caliban.sync import layout
 from caliban.sync.launches import Launch
 from caliban.sync.lease import SupervisorLease
@@ -187,7 +188,10 @@ class Receiver:
                 if descriptor is None:
                     return
                 lease.save_environment(local.backend.context.environ)
-            process.spawn(history, Launch(history, record.platform, record), descriptor)
+            launch = Launch(history, record.platform, record)
+            if new_jobs:  # A launch that had ended takes jobs from a busier host, and ends again.
+                launch.notification_receipt(Occasion.END.value).unlink(missing_ok=True)
+            process.spawn(history, launch, descriptor)
         finally:
             if descriptor is not None:
                 os.close(descriptor)

@@ -1,5 +1,6 @@
 """Tells the laptop what has changed about its jobs and their metrics, and carries out its stops."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -164,6 +165,21 @@ def _updates(
                 updates.append(update)
                 size += update.size
     return updates, []
+
+
+def await_notifications(
+    session: Session, request: protocol.AwaitNotifications
+) -> protocol.NotificationProblems:
+    """A supervisor exits only once its messages have been sent, or have failed."""
+    record = session.records([request.token]).get(request.token)
+    if record is None:
+        return protocol.NotificationProblems([])
+    launch = session.launches.from_record(record)
+    deadline = time.monotonic() + request.seconds
+    while launch.lease.is_held() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    receipts = [path.read_text() for path in launch.notification_receipts()]
+    return protocol.NotificationProblems(sorted({text for text in receipts if text}))
 
 
 def list_histories(request: protocol.ListHistories) -> protocol.Histories:

@@ -150,6 +150,10 @@ class Watch:
         for launch in finished:
             while launch.lease.is_held() and time.monotonic() < deadline:
                 time.sleep(0.005)
+        if any(launch.hosted for launch in finished):
+            from caliban.launch import hosted_notifications
+
+            hosted_notifications.collect_problems(finished, _MAX_SUPERVISOR_EXIT)
         remove_finished_leases(self._launches)
 
     def ending(self) -> Ending | None:

@@ -14,7 +14,7 @@ from caliban.hosts.options import PLATFORMS
 from caliban.platform import registry
 from caliban.platform.api import PROTOCOL, Backend, Context, JobRef, Observation, Outcome, Task
 from caliban.platform.job_options import JobConfig
-from caliban.platform.output_storage import HasRemoteStorage, OutputStorage, storage_of
+from caliban.platform.output_storage import HasRemoteStorage, OutputStorage, matches_any, storage_of
 from caliban.states import Platform
 from caliban.text import phrases
 
@@ -124,6 +124,11 @@ class HostBackend(Backend, HasRemoteStorage):
 
         with self.connection() as connection:
             outputs.download(connection, job_number(job), job.folder, folder)
+
+    def fetch_matching(self, job: JobRef, folder: Path, patterns: Sequence[str]) -> None:
+        storage = self.output_storage()
+        paths = [file.path for file in storage.list(job) if matches_any(file.path, patterns)]
+        storage.download(job, paths, folder)
 
     def clean_up(self, jobs: Sequence[JobRef]) -> None:
         """Delete the jobs from the host, with their files."""

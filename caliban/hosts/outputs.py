@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Set
 from pathlib import Path, PurePosixPath
 
 from caliban._os import locks
@@ -21,19 +21,7 @@ _BATCH_FILES = 1000
 
 
 def listing(connection: Connection, number: int) -> list[OutputFile]:
-    """Raises CalibanError if writing these files could change anything outside their folder."""
-    listed = connection.call(protocol.ListOutputs(number)).files
-    paths = {file.path for file in listed}
-    for file in listed:
-        # A file that is also the folder of another could be a link, which leads anywhere.
-        is_below_a_file = not paths.isdisjoint(map(str, PurePosixPath(file.path).parents))
-        if not is_plain_path(file.path) or is_below_a_file or "\0" in (file.link_target or ""):
-            raise CalibanError(
-                f"It named an output {file.path!r}, which could lead out of the folder."
-            )
-    if len(paths) < len(listed):
-        raise CalibanError("It named an output twice.")
-    return listed
+    return _checked(connection.call(protocol.ListOutputs(number)))
 
 
 def download(
@@ -41,39 +29,65 @@ def download(
     number: int,
     job_folder: Path,
     target: Path,
-    only: Container[str] | None = None,
+    only: Set[str] | None = None,
 ) -> None:
     """Copy the outputs, or `only` those with these paths, into the folder `target`.
 
     They gather in the job's folder on this machine until all of them have arrived.
     """
-    wanted = [file for file in listing(connection, number) if only is None or file.path in only]
     partial = JobPaths(job_folder).partial_download
     partial.mkdir(parents=True, exist_ok=True)
     with locks.holding(partial / "lock"):
+        request = protocol.OpenOutputs(number, None if only is None else sorted(only))
+        opened = _checked(connection.call(request))
+        wanted = [file for file in opened if only is None or file.path in only]
         pieces = {file: partial / _name_of(file) for file in wanted if file.link_target is None}
         try:
             _fill(connection, number, pieces)
+            connection.call(protocol.CloseOutputs(number))
         except Unreachable as error:
             kept = phrases.size(sum(path.stat().st_size for path in pieces.values()))
             raise Unreachable(f"{error} Fetch again to go on from the {kept} copied.") from error
-        for file, piece in pieces.items():
-            (target / file.path).parent.mkdir(parents=True, exist_ok=True)
-            if file.is_executable:
-                piece.chmod(piece.stat().st_mode | 0o100)
-            os.utime(piece, ns=(file.modified, file.modified))
-            shutil.move(piece, target / file.path)
+        _move_into_place(pieces, target)
         # Links come last. Where names that differ only in case are one name, a link could otherwise
         # take the place of a folder.
-        links = {target / file.path: file.link_target for file in wanted if file.link_target}
-        for path in links:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        for path, link_target in links.items():
-            path.unlink(missing_ok=True)
-            path.symlink_to(link_target)
+        _make_links({target / file.path: file.link_target for file in wanted if file.link_target})
         if only is None:  # What is left is of files that have changed since.
             for path in partial.glob("piece-*"):
                 path.unlink()
+
+
+def _checked(listed: protocol.Listing) -> list[OutputFile]:
+    """Raises CalibanError if writing these files could change anything outside their folder."""
+    paths = {file.path for file in listed.files}
+    for file in listed.files:
+        # A file that is also the folder of another could be a link, which leads anywhere.
+        is_below_a_file = not paths.isdisjoint(map(str, PurePosixPath(file.path).parents))
+        if not is_plain_path(file.path) or is_below_a_file or "\0" in (file.link_target or ""):
+            raise CalibanError(
+                f"It named an output {file.path!r}, which could lead out of the folder."
+            )
+    if len(paths) < len(listed.files):
+        raise CalibanError("It named an output twice.")
+    return listed.files
+
+
+def _move_into_place(pieces: dict[OutputFile, Path], target: Path) -> None:
+    for file, piece in pieces.items():
+        (target / file.path).parent.mkdir(parents=True, exist_ok=True)
+        if file.is_executable:
+            piece.chmod(piece.stat().st_mode | 0o100)
+        os.utime(piece, ns=(file.modified, file.modified))
+        shutil.move(piece, target / file.path)
+
+
+def _make_links(links: dict[Path, str]) -> None:
+    """Every folder is made before any link, so that none is made through one."""
+    for path in links:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    for path, link_target in links.items():
+        path.unlink(missing_ok=True)
+        path.symlink_to(link_target)
 
 
 def _name_of(file: OutputFile) -> str:

@@ -189,6 +189,21 @@ class Release(Request[Released]):
     numbers: list[int]
 
 
+@dataclass(frozen=True)
+class NotificationProblems:
+    messages: list[str]
+
+
+@dataclass(frozen=True)
+class AwaitNotifications(Request[NotificationProblems]):
+    """Wait a while for an ended launch's messages to be sent, and say why any was not."""
+
+    may_take_long = True
+
+    token: str
+    seconds: float
+
+
 # Looking at jobs.
 
 
@@ -289,6 +304,28 @@ class Listing:
 
 @dataclass(frozen=True)
 class ListOutputs(Request[Listing]):
+    """Name a job's outputs. Those of an ended job are not copied for this, wherever they are."""
+
+    may_take_long = True
+
+    number: int
+
+
+@dataclass(frozen=True)
+class OpenOutputs(Request[Listing]):
+    """Make these outputs, or all, ready for `ReadOutputs`, and describe them.
+
+    Those that are on a cluster's volume are copied to the host, and kept until `CloseOutputs`.
+    """
+
+    may_take_long = True
+
+    number: int
+    paths: list[str] | None
+
+
+@dataclass(frozen=True)
+class CloseOutputs(Request[Done]):
     may_take_long = True
 
     number: int

@@ -7,7 +7,7 @@ from caliban.errors import CalibanError
 from caliban.hosts import outputs, protocol
 from caliban.hosts.backend import HostBackend, job_number
 from caliban.platform.api import JobRef
-from caliban.platform.output_storage import OutputStorage, StoredFile
+from caliban.platform.output_storage import OutputStorage, StoredFile, target_within
 
 
 class HostStorage(OutputStorage):
@@ -21,10 +21,7 @@ class HostStorage(OutputStorage):
         """It also lists what a running job has written so far."""
         with self._backend.connection() as connection:
             listed = outputs.listing(connection, job_number(job))
-        return [
-            StoredFile(file.path, file.size, file.modified / 1e9, file.link_target)
-            for file in listed
-        ]
+        return [_as_stored(file) for file in listed]
 
     def download(self, job: JobRef, paths: Sequence[str], folder: Path) -> None:
         with self._backend.connection() as connection:
@@ -45,3 +42,9 @@ class HostStorage(OutputStorage):
 
     def _refusal(self, job: JobRef) -> CalibanError:
         return CalibanError(f"Only its own host can give job {job.id} its files.")
+
+
+def _as_stored(file: protocol.OutputFile) -> StoredFile:
+    link = file.link_target
+    points_at = target_within(file.path, link) if link else None
+    return StoredFile(file.path, file.size, file.modified / 1e9, link, points_at)

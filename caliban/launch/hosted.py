@@ -14,7 +14,7 @@ from caliban.config.launch_options import NOTIFY
 from caliban.errors import CalibanError, UsageError
 from caliban.hosts import balancing, handover, protocol, release
 from caliban.hosts.connection import connect, on_each, own_remote
-from caliban.launch import parents, start
+from caliban.launch import hosted_notifications, parents, start
 from caliban.launch.plan import Notify, Plan
 from caliban.launch.start import PreparedPlan
 from caliban.platform.api import Unreachable
@@ -173,6 +173,9 @@ def start_on_hosts(
             for lease in leases:
                 lease.save_environment(_secrets(plan))
         launches += [Launch(history, record.platform, record) for record in records]
+        if plan.submission.notify:
+            for launch in launches:
+                hosted_notifications.expect(launch)
         errors = hand_over(history, launches, notify)
     if len(launches) == 1 and not errors:
         launches[0].lease.remove()  # Only jobs that may yet be moved need the secrets here.

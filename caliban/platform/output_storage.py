@@ -10,6 +10,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -100,6 +101,14 @@ def list_folder(folder: Path, paths: Iterable[str] | None = None) -> list[Stored
             file = file._replace(link=os.readlink(folder / name), points_at=_target(folder, name))
         found.append(file)
     return found
+
+
+def matches_any(path: str, patterns: Sequence[str]) -> bool:
+    """Whether an output matches one of the patterns of `Backend.fetch_matching`."""
+    return any(
+        fnmatchcase(f"./{path}" if "/" in pattern else os.path.basename(path), pattern)
+        for pattern in patterns
+    )
 
 
 def target_within(path: str, link: str, roots: Iterable[str] = ()) -> str | None:

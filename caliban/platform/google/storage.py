@@ -3,7 +3,6 @@
 import io
 import os
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 from urllib.parse import urlencode
@@ -30,7 +29,7 @@ class BucketStorage(RemoteStorage):
         """Copy the outputs whose names match the patterns. The job may still be running."""
         folder.mkdir(parents=True, exist_ok=True)
         for file in self.list(job):
-            if file.link is None and _matches(file.path, patterns):
+            if file.link is None and output_storage.matches_any(file.path, patterns):
                 self._download_file(job, file, folder)
 
     def download(self, job: JobRef, paths: Sequence[str], folder: Path) -> None:
@@ -135,10 +134,3 @@ class BucketStorage(RemoteStorage):
     @property
     def _objects(self) -> Any:
         return self._account.api("storage", "v1").objects()
-
-
-def _matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(
-        fnmatchcase(f"./{name}" if "/" in pattern else os.path.basename(name), pattern)
-        for pattern in patterns
-    )
