@@ -3,12 +3,14 @@
 import os
 import shlex
 import statistics
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.bench import Bench, show
+from caliban.hosts import wire
 from chaos_harness.lab import Lab
 from chaos_harness.proxy import Proxy
 from script_support import CALIBAN
@@ -28,6 +30,27 @@ def _slow_network(bench: Bench, *hosts: str) -> Iterator[tuple[Lab, list[Proxy]]
             cleanup.callback(relay.close)
         bench.environ["PATH"] = f"{lab.bin}{os.pathsep}{bench.environ['PATH']}"
         yield lab, relays
+
+
+def _show_requests(bench: Bench, lab: Lab, name: str, command: list[str]) -> None:
+    """Print the requests that a command sends to hosts. Each of them is one exchange."""
+    with tempfile.TemporaryDirectory() as folder:
+        recorder = Path(folder, "ssh")
+        recorder.write_text(f'#!/bin/sh\ntee "$0.$$" | {shlex.quote(str(lab.bin / "ssh"))} "$@"\n')
+        recorder.chmod(0o755)
+        bench.measure("env", f"PATH={folder}{os.pathsep}{bench.environ['PATH']}", *command)
+        kinds = [kind for path in Path(folder).glob("ssh.*") for kind in _request_kinds(path)]
+    print(f"  {name:<28}{len(kinds):8d}    {', '.join(kinds)}", flush=True)
+
+
+def _request_kinds(recording: Path) -> Iterator[str]:
+    with open(recording, "rb") as sent:
+        for _ in range(2):  # These lines start the agent, and the first request goes with them.
+            sent.readline()
+        while sent.peek():
+            frame = wire.read(sent.read)
+            if frame:
+                yield frame.kind
 
 
 def host_launch(bench: Bench) -> None:
@@ -66,6 +89,8 @@ def host_launch(bench: Bench) -> None:
         for name in commands:
             seconds = statistics.median(times[name])
             show(name, seconds, f"{seconds / baseline:.2f}x, {sent[name] / 1000:.0f} kB sent")
+        _show_requests(bench, lab, "exchanges, with --detach", [*run[:2], "--detach", *run[2:]])
+        bench.measure(CALIBAN, "wait")
 
 
 def _time_to_start(bench: Bench, command: list[str], started: Path) -> float:
@@ -80,7 +105,7 @@ def _time_to_start(bench: Bench, command: list[str], started: Path) -> float:
 def host_status(bench: Bench) -> None:
     """status of 1,000 unfinished jobs on each of two hosts (needs the test bed)"""
     (bench.project / "wait.sh").write_text("exec sleep 3600\n")
-    with _slow_network(bench, "gpu1", "login"):
+    with _slow_network(bench, "gpu1", "login") as (lab, _):
         try:
             for host in ("gpu1", "login"):
                 flags = [f"--host={host}", f"--xgroup={host}", "--detach", *bench.config(n=1000)]
@@ -92,5 +117,7 @@ def host_status(bench: Bench) -> None:
                 "status, two hosts": [CALIBAN, "status"],
             }
             bench.compare(commands, rounds=_ROUNDS)
+            _show_requests(bench, lab, "exchanges, one host", commands["status, one host"])
+            _show_requests(bench, lab, "exchanges, two hosts", commands["status, two hosts"])
         finally:
             bench.measure(CALIBAN, "stop", "--yes")

@@ -48,10 +48,14 @@ class Lab:
 
     def route_through_proxy(self, host: str, delay: float = 0) -> Proxy:
         """The caller must close it."""
-        (port,) = re.findall(r"(?m)^port ([0-9]+)", self.ssh("-G", host))
-        proxy = Proxy(("127.0.0.1", int(port)), delay=delay)
+        proxy = Proxy(("127.0.0.1", self.port(host)), delay=delay)
         self.configure(host, f"Port {proxy.port}")
         return proxy
+
+    def port(self, host: str) -> int:
+        """For a name that is not one of `HOSTS`, it is a port that the test bed keeps closed."""
+        (port,) = re.findall(r"(?m)^port ([0-9]+)", self.ssh("-GT", host))
+        return int(port)
 
     def ssh(self, *arguments: str) -> str:
         command = [self.bin / "ssh", *arguments]

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 from contextlib import contextmanager
 from unittest import mock
 
 import psutil
 import pytest
 
+from caliban.client import Client
 from caliban.hosts import connection, outputs, protocol, release, ssh
 from tests.support import testbed
 from tests.support.hosts import forget_connections, machine_of
@@ -53,15 +55,17 @@ def ended(workspace, *words):
 
 def test_a_sweep_goes_on_without_the_laptop_and_every_command_works(workspace, lab, network):
     workspace.run("train.py")  # So that the laptop's ids differ from those that a host would give.
-    workspace.write(".calibanignore", "data\ncache")
-    for name in ("data/x", "cache/x"):
-        workspace.write(name)
-    (lab.shared / "data").mkdir()
+    workspace.write(".calibanignore", "cache")
+    workspace.write("cache/x")
+    refusal = workspace.call("run", "--host=gpu1", "--data=cache", "train.py", code=2).stderr
+    assert "gpu1: --data cache: it has no such path. Use --mount" in refusal
+    (lab.shared / "data").mkdir()  # The laptop does not have it.
     (lab.shared / "data/x").write_text("there")
     workspace.write("train.py", "assert open('data/x').read() == 'there'\n" + TRAIN)
     secret = {"TOKEN": f"secret {os.urandom(4).hex()}"}
     flags = ["--host=gpu1", "-g", "g", "--retries=1", f"--mount={lab.shared}/data:data"]
     flags += ["--env=TOKEN", "--setup=export FROM_SETUP=$(hostname)", "--sweep=lr=1,0.25"]
+    flags += ["--data=data/x"]
     hostile = "$(touch pwned) 'x"
     started = workspace.call(
         "run", *flags, "--detach", "train.py", "--", "--hold", "--exit=3", hostile, env=secret
@@ -75,6 +79,7 @@ def test_a_sweep_goes_on_without_the_laptop_and_every_command_works(workspace, l
         for each in psutil.process_iter(["cmdline"])
     )
     assert "hello from job 2" in workspace.call("logs", 2).stdout
+    assert workspace.json("show", 2)["data"]["data/x"].startswith("1 file, 5 bytes")
 
     # The laptop is closed. The queue and the retries go on, and nothing is made up meanwhile.
     network.disconnect()
@@ -87,6 +92,8 @@ def test_a_sweep_goes_on_without_the_laptop_and_every_command_works(workspace, l
         ("QUEUED", True),
     ]
     workspace.run("train.py", "--", "--help", code=1)  # It must not take the ids of the retries.
+    assert "may have jobs that are not known here" in workspace.call("logs", 5, code=2).stderr
+    assert "Could not ask" not in workspace.call("logs", "last").stderr  # That is the local job.
     network.reconnect()
 
     jobs = workspace.json("status", "2-5")
@@ -165,6 +172,19 @@ def cut_at(request_class, *, is_delivered):
     assert caught
 
 
+@contextmanager
+def requests_sent():
+    """Yields the host and the kind of each request that is sent within the block."""
+    exchange, sent = connection.Connection._exchange, []
+
+    def recording(self, request, notify):
+        sent.append((self.remote.destination, type(request).__name__))
+        return exchange(self, request, notify)
+
+    with mock.patch.object(connection.Connection, "_exchange", recording):
+        yield sent
+
+
 def test_a_cut_at_any_step_of_a_hand_over_loses_and_doubles_nothing(workspace):
     run = ["run", "--host=gpu1", "--detach", "job.py"]
     for step in (protocol.PutCode, protocol.Prepare):
@@ -226,12 +246,20 @@ def test_a_stop_waits_for_a_host_that_hangs_and_pause_holds_its_queue(workspace,
 def test_hosts_share_a_sweep_and_queued_jobs_move_to_the_idle_one(workspace, lab):
     """gpu2 has tcsh, start-up files that print and another Python, and inner is behind gpu1."""
     flags = ["--host=gpu2,nowhere,inner", "--sweep=n=range(6)", "--detach"]
+    flags.append(f"--notify=json://127.0.0.1:{lab.port('nowhere')}/")  # No message can be sent.
     started = workspace.call("run", *flags, "job.py", "--", "--hold")
     assert "nowhere: " in started.stderr
-    assert [job["host"] for job in workspace.json("status")] == ["gpu2", "inner"] * 3
+    with requests_sent() as sent:
+        table = workspace.call("status").stdout
+    assert re.findall(r"gpu2|inner", table) == ["gpu2", "inner"] * 3
+    assert sorted(sent) == [("gpu2", "Look"), ("inner", "Look")]
     for job in (2, 3, 4, 5, 6):  # Job 1 keeps gpu2 busy.
         workspace.release(job)
     until(lambda: workspace.states() == ["RUNNING", "SUCCEEDED", *["QUEUED", "SUCCEEDED"] * 2])
+    ((token,),) = workspace.sql("SELECT token FROM launches WHERE id = 2")
+    receipt = lab.homes / f"inner/.caliban/jobs/{token}/notified.end"
+    until(lambda: receipt.exists() and receipt.read_text())
+    receipt.write_text("This is of the jobs that it had at first.")
 
     # gpu2 gives a job up, and its answer is lost. The job must neither vanish nor run twice.
     with cut_at(protocol.Release, is_delivered=True):
@@ -240,11 +268,13 @@ def test_hosts_share_a_sweep_and_queued_jobs_move_to_the_idle_one(workspace, lab
     until(lambda: len(workspace.runs()) == 6)
     workspace.release()
     workspace.finish(waiting)
+    until(lambda: not workspace.supervisors())
+    assert "inner: A message for --notify could not be sent" in workspace.call("wait", 6).stderr
     assert ran(workspace) == [1, 2, 3, 4, 5, 6]
     machines = {run["id"]: machine_of(run) for run in workspace.runs()}
     assert machines == {1: "gpu2"} | dict.fromkeys(range(2, 7), "inner")
     assert {job["id"]: job["host"] for job in workspace.json("status")} == machines
-    assert workspace.json("show", 1)["python"].startswith("3.10.")
+    assert workspace.json("show", 1)["environment"]["python"].startswith("3.10.")
 
 
 def test_a_search_runs_on_slurm_and_another_laptop_takes_over(workspace, lab, monkeypatch):
@@ -290,6 +320,7 @@ def test_a_search_runs_on_slurm_and_another_laptop_takes_over(workspace, lab, mo
         theirs = workspace.json("results", "-g", "g", env=other)
     forget_connections()
 
+    assert "hello from job 3" in workspace.call("logs", 3).stdout  # It is new to this laptop.
     ours = workspace.json("results", "-g", "g")
     assert sorted(job["id"] for job in ours) == [1, 2, 3]
     assert [job["metrics"] for job in ours] == [job["metrics"] for job in theirs]
@@ -306,6 +337,8 @@ def test_an_environment_is_built_once_and_a_fetch_goes_on_where_it_stopped(works
         import dependency, os
         open("big", "wb").write(bytes(range(256)) * 2**16)
         os.symlink("/", "link")
+        open("plot.svg", "w").close()
+        os.symlink(os.path.abspath("plot.svg"), "last")
         """,
     )
     first = workspace.caliban("run", "--host=gpu1", "big.py")
@@ -314,7 +347,7 @@ def test_an_environment_is_built_once_and_a_fetch_goes_on_where_it_stopped(works
         "big.py", "import dependency, os; os.makedirs('link/tmp'); open('link/tmp/x', 'w')"
     )
     assert "Building" not in workspace.caliban("run", "--host=gpu1", "big.py").stderr
-    assert workspace.json("show", 2)["packages"] == {"dependency": "2.0"}
+    assert workspace.json("show", 2)["environment"]["packages"] == {"dependency": "2.0"}
     workspace.write("requirements.txt", "--no-index\nmissing")
     assert "--python PATH" in workspace.call("run", "--host=gpu1", "big.py", code=1).stderr
     for flag, problem in {
@@ -337,12 +370,39 @@ def test_an_environment_is_built_once_and_a_fetch_goes_on_where_it_stopped(works
         workspace.call("fetch", 1, "got")
     assert offsets == [0, outputs._BATCH_BYTES, outputs._BATCH_BYTES]
     assert (workspace.project / "got/big").read_bytes() == bytes(range(256)) * 2**16
+    assert os.readlink("got/last") == "plot.svg"
+    with Client(notify=print) as client:  # This is how the dashboard gets its previews.
+        client.browsing.fetch_matching(1, workspace.root / "previews", ["*.svg"])
+    assert os.listdir(workspace.root / "previews") == ["plot.svg"]
+    workspace.write("child.py", "open('last')")
+    workspace.run("--from=1", "--host=", "--files=last", "child.py")
     assert "behind a link" in workspace.call("fetch", 2, "got", code=1).stderr
 
     checks = workspace.json("doctor", "--host=gpu1,nowhere", code=1)
     assert [check["check"] for check in checks if not check["ok"]] == ["nowhere ssh"]
     workspace.call("hosts", "--forget=gpu1", "--yes")
     assert workspace.json("hosts") == []
+
+
+def test_kubernetes_through_a_host_leaves_outputs_on_their_volume(workspace, lab, cluster):
+    workspace.write("save.py", "open('big', 'wb').write(bytes(2**20)); open('a.txt', 'w').close()")
+    flags = ["--host=login", "--platform=kubernetes", f"--namespace={cluster.namespace}"]
+    flags += [f"--container_image={testbed.need('TESTBED_BASE_IMAGE')}", "--cpus=0.05"]
+    (job,) = workspace.run(*flags, "--output_volume=outputs", "save.py")
+    assert (job["platform"], job["host"]) == ("KUBERNETES", "login")
+    ((token,),) = workspace.sql("SELECT token FROM launches")
+    on_the_host = lab.homes / f"login/.caliban/jobs/{token}"
+
+    with cut_at(protocol.CloseOutputs, is_delivered=False):
+        workspace.call("fetch", 1, "got", "--files=a.txt", code=1)
+    assert [path.name for path in on_the_host.rglob("*") if path.name in ("a.txt", "big")] == [
+        "a.txt"
+    ]
+    workspace.call("fetch", 1, "got")
+    assert sorted(os.listdir("got")) == ["a.txt", "big"]
+    assert not list(on_the_host.rglob("big"))
+    workspace.call("prune", "--yes", "--files=big", 1)
+    assert [len(list(cluster.disks.rglob(name))) for name in ("a.txt", "big")] == [1, 0]
 
 
 def test_a_host_whose_key_is_unknown_is_refused(workspace, lab):
