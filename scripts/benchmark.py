@@ -8,7 +8,17 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import dashboard, formats, hosts, launching, reading, scale, searching, trackers
+from benchmarks import (
+    artifacts,
+    dashboard,
+    formats,
+    hosts,
+    launching,
+    reading,
+    scale,
+    searching,
+    trackers,
+)
 from benchmarks.bench import Bench
 
 # A benchmark is a function that takes a `Bench`. Its docstring is printed as its title.
@@ -28,6 +38,7 @@ BENCHMARKS = {
         launching.edit_to_output,
         hosts.host_launch,
         hosts.host_status,
+        artifacts.artifact_store,
         reading.results,
         reading.curves,
         dashboard.dashboard_table,

@@ -64,6 +64,7 @@ def sealed(request, tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(
             (
+                "AWS_",
                 "CALIBAN_",
                 "GIT_",
                 "PYTHON",
@@ -81,6 +82,9 @@ def sealed(request, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path / "gcloud"))
     monkeypatch.setenv("NO_GCE_CHECK", "true")  # Or Google's library probes a metadata address.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # Likewise.
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws-config"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "aws-credentials"))
     if not (request.node.get_closest_marker("full") and "TESTBED_REGISTRY" in os.environ):
         for name in ("DOCKER_HOST", "CONTAINER_HOST"):
             monkeypatch.setenv(name, f"unix://{tmp_path}/none")

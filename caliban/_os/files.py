@@ -12,16 +12,21 @@ from pathlib import Path
 FICLONE = 0x40049409  # Linux's request for a copy-on-write clone of a file.
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Write an owner-only file that readers see whole or not at all."""
+def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
+    """Write a file that readers see whole or not at all. By default it is owner-only."""
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(data)
         os.replace(temporary, path)
     except BaseException:
         temporary.unlink(missing_ok=True)
         raise
+
+
+def is_plain_path(path: str) -> bool:
+    """Whether it is relative, and cannot lead out of the folder that it starts from."""
+    return "\0" not in path and not {"", ".", ".."} & set(path.split("/"))
 
 
 def walk(folder: Path) -> Iterator[str]:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 def open_lock(path: Path) -> int:
     """Open a lock's file, creating it if it is missing. This does not take the lock."""
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
 
 
 def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:

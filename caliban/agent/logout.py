@@ -40,7 +40,7 @@ def ends_processes(user: str, root: Path = Path("/")) -> bool:
 
 def leave_session_if_allowed() -> None:
     """Start this process again in a scope of its own, if that is both needed and possible."""
-    user = home.user()
+    user = home.login_name()
     may_linger = Path("/var/lib/systemd/linger", user).exists()
     if _HAS_LEFT_SESSION in sys.argv or not (may_linger and ends_processes(user)):
         return
@@ -53,7 +53,7 @@ def leave_session_if_allowed() -> None:
 
 def warning() -> str | None:
     """What to tell the user, if the processes that this one starts would be ended."""
-    user = home.user()
+    user = home.login_name()
     if _HAS_LEFT_SESSION in sys.argv or not ends_processes(user):
         return None
     return (

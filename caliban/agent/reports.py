@@ -53,8 +53,8 @@ def look(session: Session, request: protocol.Look) -> protocol.Sight:
             for query in request.launches
         }
     problems = dict(sync.unreachable)
-    if sync.other_hosts:
-        machines = ", ".join(sorted(sync.other_hosts))
+    if sync.elsewhere:
+        machines = ", ".join(sorted({launch.host for launch in sync.elsewhere}))
         problems["the jobs' machine"] = f"They run on {machines}, and ssh now leads to another."
     ended = [
         state.number

@@ -36,6 +36,8 @@ class Group:
         """
         with client_for_call() as (client, _):
             progress = client.jobs.watch(self._select(client)).wait(timeout)
+            if timeout is None:
+                client.uploads.finish(self._select(client))
         if progress.unfinished and progress.is_paused:
             raise CalibanError(f"The queue of {self.name} is paused. Run: caliban resume")
         if progress.unfinished:

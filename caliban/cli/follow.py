@@ -121,6 +121,8 @@ class _Follower:
             self._print_json(progress)
         elif not self._has_detached:
             summary.print_ending(self._client, self._watch, progress)
+        if not self._has_detached:
+            self._client.uploads.finish(self._watch.selection, should_leave=self._signals.has_any)
         return INTERRUPTED if was_interrupted else summary.exit_code(progress)
 
     def _poll_until_done(self) -> Progress:

@@ -15,6 +15,7 @@ def job_query(invocation: Invocation, words: Sequence[str] | None = None) -> Job
         xgroups=invocation.flags.get("xgroup", ()),
         where=invocation.flags.get("where", ()),
         user=invocation.flags.get("user"),
+        all_users=invocation.flags.get("all_users", False),
     )
 
 

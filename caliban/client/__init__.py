@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from caliban.client.launching import Launcher
     from caliban.client.planning import Planner
     from caliban.client.results import Results
+    from caliban.client.uploads import Uploads
 
 
 class Client:
@@ -92,6 +93,13 @@ class Client:
         from caliban.client.files import JobFiles
 
         return JobFiles(self._session)
+
+    @cached_property
+    def uploads(self) -> "Uploads":
+        """Tell what has not reached the artifact store, and wait for it."""
+        from caliban.client.uploads import Uploads
+
+        return Uploads(self._session)
 
     @cached_property
     def results(self) -> "Results":

@@ -3,10 +3,12 @@
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from caliban.client import migration, uploads
 from caliban.client.notices import sync_notices
 from caliban.client.session import Session, legacy_history_path
 from caliban.config import home, settings
@@ -50,6 +52,14 @@ class Admin:
         location = location or str(legacy_history_path())
         return history_import.import_history(history, location, dry_run)
 
+    def plan_migration(self) -> migration.Migration:
+        """What `migrate` would do. An outdated history is left as it is."""
+        return migration.plan()
+
+    def migrate(self) -> None:
+        """Bring the history's schema up to date, whoever is using it."""
+        migration.carry_out()
+
     def check_set_up(self, project: Path) -> list[CheckResult]:
         # Each check returns what it found, or raises an error that says what to do.
         checks: dict[str, Callable[[], str]] = {
@@ -58,6 +68,10 @@ class Admin:
             "jobs": self._check_jobs,
             "settings": partial(_check_settings, project),
         }
+        with suppress(CalibanError):  # Broken settings are reported by their own check.
+            store = LaunchConfig.parse(launch_options.gather(project, flags={})).artifacts.store
+            if store:
+                checks["artifact store"] = partial(uploads.check_store, store)
         for name in registry.names():
             checks[f"platform {name}"] = partial(_check_platform, name, project)
         results = []

@@ -9,10 +9,11 @@ from caliban.client import job_views
 from caliban.client.output_folder import OutputEntry, OutputFolder, is_in_skipped_folder
 from caliban.client.session import Session
 from caliban.errors import CalibanError
-from caliban.platform.output_storage import HasRemoteStorage, storage_of
+from caliban.platform.output_storage import HasRemoteStorage
 from caliban.results import comparison
 from caliban.store import changes
 from caliban.store.records import JobRecord, Selection
+from caliban.sync import outputs
 from caliban.sync.launches import Launch
 
 
@@ -52,7 +53,7 @@ class Browsing:
         launch, record = self._find(job_id)
         if record.started is None:
             raise CalibanError(f"Job {job_id} has not started, so it has no outputs.")
-        if not launch.has_files_here:
+        if not launch.has_files_here or launch.is_only_in_store(record):
             return None
         launch.require_folder(record)
         # While a job runs, its outputs are a link to another place in its own folder.
@@ -73,20 +74,14 @@ class Browsing:
         """
         launch, record = self._find(job_id)
         # A platform that keeps nothing says why only when it is asked for everything.
-        if patterns is None or not launch.keeps_outputs:
-            launch.backend.fetch_outputs(launch.ref(record), folder)
-        else:
-            launch.backend.fetch_matching(launch.ref(record), folder, patterns)
+        outputs.fetch(launch, record, folder, patterns if launch.keeps_outputs else None)
 
     def can_list_remote(self, job_id: int) -> bool:
         """Whether `fetch_chosen` works. A cluster can list a job's outputs once it has ended."""
         launch, record = self._find(job_id)
         is_listable_now = record.status.is_terminal() or launch.hosted is not None
-        return (
-            is_listable_now
-            and launch.keeps_outputs
-            and isinstance(launch.backend, HasRemoteStorage)
-        )
+        is_remote = isinstance(launch.backend, HasRemoteStorage) or launch.is_only_in_store(record)
+        return is_listable_now and launch.keeps_outputs and is_remote
 
     def fetch_chosen(
         self, job_id: int, folder: Path, choose: Callable[[Sequence[OutputEntry]], Sequence[str]]
@@ -96,7 +91,7 @@ class Browsing:
         Returns the files that were not copied.
         """
         launch, record = self._find(job_id)
-        storage = storage_of(launch.backend)
+        storage = outputs.storage(launch, record)
         with storage.kept_open():
             entries = [
                 OutputEntry(file.path, file.size, file.modified)

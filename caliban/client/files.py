@@ -12,9 +12,10 @@ from caliban.client.session import Session
 from caliban.client.values import Log, Selection
 from caliban.config import home
 from caliban.errors import CalibanError, UsageError
-from caliban.platform.output_storage import StoredFile, list_folder, storage_of
+from caliban.platform import output_globs
+from caliban.platform.output_storage import StoredFile, list_folder
 from caliban.store.records import JobRecord
-from caliban.sync import output_globs
+from caliban.sync import outputs
 from caliban.sync.launches import Launch
 from caliban.sync.log_view import LogReader, Screen, last_lines
 
@@ -79,9 +80,13 @@ class JobFiles:
         if record.claimed is None:
             raise CalibanError(f"Job {job_id} has not started, so it has no outputs.")
         launch = self._session.launches.of(record)
-        launch.require_folder(record)
-        if dry_run and launch.hosted:  # A host can list them without sending them.
-            return sorted(_paths(storage_of(launch.backend).list(launch.ref(record)), globs))
+        is_in_store = launch.is_only_in_store(record)
+        if not is_in_store:
+            launch.require_folder(record)
+        elif launch.config.artifacts.files:
+            self._session.notify(outputs.partial_upload_notice(launch, record))
+        if dry_run and (launch.hosted or is_in_store):  # These can be listed without being sent.
+            return sorted(_paths(outputs.storage(launch, record).list(launch.ref(record)), globs))
         # The files are staged on the target's own filesystem, so that they can be renamed into it.
         staging_parent = None if dry_run else existing_folder
         with tempfile.TemporaryDirectory(prefix=".caliban-fetch-", dir=staging_parent) as folder:
@@ -119,18 +124,18 @@ class JobFiles:
     def prune(self, plan: "PrunePlan") -> None:
         from caliban.launch import pruning
 
-        pruning.carry_out(self._session.launches, plan)
+        pruning.carry_out(self._session.launches, plan, self._session.notify)
 
 
 def _download(launch: Launch, job: JobRecord, globs: Sequence[str], folder: Path) -> list[str]:
     """Copy at least the outputs that match into the folder, and return their paths."""
     if globs and (job.status.is_terminal() or launch.hosted) and launch.keeps_outputs:
-        storage = storage_of(launch.backend)
+        storage = outputs.storage(launch, job)
         with storage.kept_open():
             paths = _paths(storage.list(launch.ref(job)), globs)
             storage.download(launch.ref(job), paths, folder)
         return sorted(paths)
-    launch.backend.fetch_outputs(launch.ref(job), folder)
+    outputs.fetch(launch, job, folder, patterns=None)
     return sorted(_paths(list_folder(folder), globs))
 
 

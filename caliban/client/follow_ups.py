@@ -61,10 +61,11 @@ def _earlier_jobs(
     session: Session, follows: FollowUpRequest, xgroup: str | None
 ) -> list[JobRecord]:
     """`-g` names the new jobs' group. If that exists already, a bare `best` looks there too."""
+    owner = follows.user or home.user()
     with session.history.read() as connection:
-        exists = bool(xgroup and queries.xgroup_ids(connection, home.user(), xgroup))
+        exists = bool(xgroup and queries.xgroup_ids(connection, owner, xgroup))
     query = JobQuery.from_words(
-        follows.jobs, xgroups=[xgroup] if xgroup and exists else (), where=follows.where
+        follows.jobs, xgroups=[xgroup] if xgroup and exists else (), where=follows.where, user=owner
     )
     ids = Resolver(session, query, to_change=False, ask=True).filtered_in_order()
     if not ids:

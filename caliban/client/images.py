@@ -152,7 +152,7 @@ class Images:
         mounts.append(Mount(str(root), WORKDIR))
         variables = list(job.env)
         if not bare:
-            home_inside = f"/home/{home.user()}"
+            home_inside = f"/home/{home.login_name()}"
             mounts.append(Mount(os.path.expanduser("~"), home_inside))
             # Packages in the host's ~/.local must not shadow those of the image.
             variables = [f"HOME={home_inside}", "PYTHONNOUSERSITE=1", *variables]

@@ -50,7 +50,7 @@ def job(record: JobRecord, launch: Launch, report: SyncReport) -> Job:
         status=record.status,
         container=record.container,
         code=launch.code.code,
-        output_dir=launch.output_dir(record) if launch.has_files_here else None,
+        output_dir=launch.output_dir(record) if _has_outputs_here(launch, record) else None,
         url=record.url,
         reason=record.reason,
         message=record.message,
@@ -71,6 +71,12 @@ def job(record: JobRecord, launch: Launch, report: SyncReport) -> Job:
         parent=record.parent_id,
         cost=Cost.of(record),
     )
+
+
+def _has_outputs_here(launch: Launch, record: JobRecord) -> bool:
+    if not launch.has_files_here or launch.is_only_in_store(record):
+        return False
+    return launch.is_from_this_home or launch.code.work_dir is not None
 
 
 def _with_picks(words: list[str], record: JobRecord, launch: Launch) -> list[str]:
@@ -143,7 +149,7 @@ def details(
         env_from_shell=record.spec.get("env_from_shell", ()),
         log=log,
         log_tail=log_view.last_lines(log.path, log_lines),
-        is_log_live=record.status is JobStatus.RUNNING and launch.has_files_here,
+        is_log_live=record.status is JobStatus.RUNNING and summary.output_dir is not None,
         outputs=outputs,
         can_fetch_outputs=record.started is not None and launch.keeps_outputs,
         wandb_urls=links.joined(stored_links, _first_links(log)),

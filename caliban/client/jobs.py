@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from caliban.client.watch import Watch
 
 _STOP_POLL_INTERVAL = 0.05
+_SECONDS_FOR_OTHER_HOSTS = 5
 
 
 class Jobs:
@@ -79,13 +80,19 @@ class Jobs:
         self, jobs: Selection, *, ask: bool = True, trust_supervisors: bool = False
     ) -> SyncReport:
         """Ask the platforms about the jobs, and store the answers. See `sync.reconcile`."""
-        return reconcile.reconcile(
+        report = reconcile.reconcile(
             self._launches, jobs, ask=ask, trust_supervisors=trust_supervisors
         )
+        if ask:
+            self._session.catch_up_with_uploads()
+        return report
 
     def refresh_unless_busy(self, jobs: Selection, *, ask: bool = True) -> SyncReport:
         """As `refresh`, but it never waits for another command that is recording a large sweep."""
-        return reconcile.reconcile_unless_busy(self._launches, jobs, ask=ask)
+        report = reconcile.reconcile_unless_busy(self._launches, jobs, ask=ask)
+        if ask:
+            self._session.catch_up_with_uploads()
+        return report
 
     def get(self, job_id: int, report: SyncReport | None = None) -> Job:
         """Raises UsageError if there is no such job. `report` says how current its state is."""
@@ -158,16 +165,21 @@ class Jobs:
         return reconcile.request_stop(self._launches, jobs, grace)
 
     def stop(self, jobs: Selection, grace: float | None = None) -> SyncReport:
-        """Stop the jobs, and return once all that can be checked from here have ended."""
+        """Stop the jobs, and return once all that can be checked from here have ended.
+
+        The others are given a few seconds, in which a supervisor elsewhere may stop them.
+        """
         jobs = self.newest_attempts(jobs)  # A retry may have been queued since they were selected.
         with self._history.read() as connection:
             unfinished = queries.job_ids(connection, jobs.having(UNFINISHED))
         report = self.request_stop(jobs, grace)
+        deadline = time.monotonic() + _SECONDS_FOR_OTHER_HOSTS
         while True:
             with self._history.read() as connection:
                 in_flight = queries.in_flight(connection, jobs)
             stopping = [job.id for job in in_flight if job.stop_grace is not None]
-            if report.stale.issuperset(stopping):
+            may_end_elsewhere = stopping and report.elsewhere and time.monotonic() < deadline
+            if report.stale.issuperset(stopping) and not may_end_elsewhere:
                 break
             time.sleep(max(_STOP_POLL_INTERVAL, report.poll_interval))
             report = self.refresh(Selection(ids=stopping))
@@ -209,4 +221,5 @@ class Jobs:
         """Delete finished jobs, with their logs and outputs."""
         from caliban.launch import deletion
 
-        deletion.delete_jobs(self._launches, Selection(ids=self.deletable_ids(jobs)))
+        finished = Selection(ids=self.deletable_ids(jobs))
+        deletion.delete_jobs(self._launches, finished, self._session.notify)

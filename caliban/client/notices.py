@@ -16,11 +16,7 @@ def sync_notices(report: SyncReport) -> list[str]:
             "Another command is recording many jobs, so states are as last seen, and logs have not "
             "been read for new metrics. Try again in a moment."
         )
-    if report.other_hosts:
-        hosts = ", ".join(sorted(report.other_hosts))
-        notices.append(
-            f"Local jobs on {hosts} are shown as last seen. Only that host can check them."
-        )
+    notices += sorted(map(_elsewhere_notice, report.elsewhere))
     notices += [
         _paused_notice(launch, report) for launch in report.paused if launch not in report.held
     ]
@@ -30,6 +26,14 @@ def sync_notices(report: SyncReport) -> list[str]:
             f"To go on: caliban resume {phrases.group_flag(xgroup)}"
         )
     return list(dict.fromkeys(notices))
+
+
+def _elsewhere_notice(launch: Launch) -> str:
+    platform = launch.config.platform.lower().capitalize()
+    return printable(
+        f"{platform} jobs from {launch.host} are shown as last seen. Only {launch.user} can "
+        "check them, on that host."
+    )
 
 
 def _paused_notice(launch: Launch, report: SyncReport) -> str:

@@ -59,7 +59,7 @@ def _jobs_to_list(
     """Their ids, and whether we chose to leave some out."""
     if max_jobs is not None:
         return queries.job_ids(connection, selection, max_jobs or None), False
-    limit = _MAX_JOBS_OF_A_GROUP if selection.user is None else _RECENT_JOBS
+    limit = _MAX_JOBS_OF_A_GROUP if selection.names_jobs else _RECENT_JOBS
     ids = queries.job_ids(connection, selection, limit + 1)
     if len(ids) <= limit:
         return ids, False
@@ -74,7 +74,7 @@ def _groups_to_list(
     connection: Connection, selection: Selection, jobs: list[JobRecord]
 ) -> set[int]:
     ids = {job.xgroup_id for job in jobs} | set(selection.xgroups or ())
-    if selection.user is not None:  # Nothing was named, so add the recent and the active groups.
+    if not selection.names_jobs:  # Add the recent and the active groups.
         ids.update(queries.recent_xgroup_ids(connection, selection.user, _RECENT_GROUPS))
         ids.update(queries.xgroup_ids_of(connection, selection._replace(statuses=UNFINISHED)))
     return ids

@@ -39,6 +39,7 @@ class FollowUpRequest:
     jobs: Sequence[str]  # Ids and selectors.
     from_outputs: bool  # For `--from`. Otherwise it is `--like`.
     where: Sequence[str] = ()
+    user: str | None = None  # Whose groups the selectors look in.
     same_code: bool = False
     inherit: Sequence[str] = ()
     files: Sequence[str] = ()
@@ -59,6 +60,7 @@ class FollowUpRequest:
             jobs=flags.like or flags.parents,
             from_outputs=bool(flags.parents),
             where=flags.where,
+            user=flags.user,
             same_code=flags.same_code,
             inherit=[key.strip() for keys in flags.inherit for key in keys.split(",")],
             files=flags.files,

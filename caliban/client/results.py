@@ -54,6 +54,7 @@ class Results:
     """Tables are made from the stored metrics. Call `refresh` first to bring those up to date."""
 
     def __init__(self, session: Session) -> None:
+        self._session = session
         self._notify = session.notify
         self._launches = session.launches
         self._history = session.history
@@ -61,6 +62,7 @@ class Results:
     def refresh(self, jobs: Selection, settings: ReadingSettings = _AS_REMEMBERED) -> SyncReport:
         """Update the jobs' states and metrics, and give notice of whatever could not be updated."""
         report = reconcile_unless_busy(self._launches, jobs)
+        self._session.catch_up_with_uploads()
         notices = sync_notices(report)
         if not report.skipped_for_long_write or settings != _AS_REMEMBERED:
             notices += self.read_metrics(jobs, settings)

@@ -34,7 +34,7 @@ class Resolver:
         self._session = session
         self._history = session.history
         self._query = query
-        self._owner = query.user or home.user()
+        self._owner = None if query.all_users else query.user or home.user()
         self._to_change = to_change
         self._ask = ask
 
@@ -142,7 +142,9 @@ class Resolver:
             why += f" in {name}"
         ids = labels.tagged_ids(connection, scope, selector.tag)
         if not ids:
-            advice = suggest(selector.tag, labels.tag_names(connection, self._owner), "tag:")
+            advice = suggest(
+                selector.tag, labels.tag_names(connection, self._owner or home.user()), "tag:"
+            )
             raise UsageError(f"tag:{selector.tag} matches nothing: there are no {why}.{advice}")
         return ids, why
 
@@ -208,10 +210,17 @@ def newest_attempts(connection: Connection, selection: Selection) -> Selection:
     return Selection(ids=sorted(newest))
 
 
-def _xgroup_ids(connection: Connection, owner: str, name: str) -> list[int]:
+def _xgroup_ids(connection: Connection, owner: str | None, name: str) -> list[int]:
+    """An `owner` of None stands for everyone."""
     ids = queries.xgroup_ids(connection, owner, name)
-    if not ids:
-        subject = "You have" if owner == home.user() else f"{owner} has"
+    if ids:
+        return ids
+    subjects = {home.user(): "You have no", None: "Nobody has a"}
+    subject = subjects.get(owner, f"{owner} has no")
+    namesakes = Selection(xgroups=queries.xgroup_ids(connection, None, name))
+    others = sorted(queries.users_of(connection, namesakes))
+    if others:
+        advice = printable(f" For that of {others[0]}, add --user {phrases.shell(others[:1])}")
+    else:
         advice = suggest(name, queries.xgroup_names(connection, owner))
-        raise UsageError(f"{subject} no group {name!r}.{advice or ' caliban status lists them.'}")
-    return ids
+    raise UsageError(f"{subject} group {name!r}.{advice or ' caliban status lists them.'}")

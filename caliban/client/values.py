@@ -50,6 +50,7 @@ class JobQuery:
     xgroups: Sequence[str] = ()
     where: Sequence[str] = ()  # Conditions that the jobs must meet, such as `lr<0.01`.
     user: str | None = None  # Whose jobs and groups are meant, if not the present user's.
+    all_users: bool = False
 
     @classmethod
     def from_words(
@@ -59,13 +60,16 @@ class JobQuery:
         xgroups: Sequence[str] = (),
         where: Sequence[str] = (),
         user: str | None = None,
+        all_users: bool = False,
     ) -> "JobQuery":
         """Each word is an id or a selector. Raises UsageError for one that is neither."""
         parsed = {word: selectors.parse(word) for word in words}
         ids = [each.id for each in parsed.values() if isinstance(each, selectors.Id)]
         # The ids stay among any selectors too, so that the words keep their order.
         in_order = list(parsed) if len(ids) < len(parsed) else []
-        return cls(ids=ids, selectors=in_order, xgroups=xgroups, where=where, user=user)
+        if user and all_users:
+            raise UsageError("--user and --all_users disagree. Drop one.")
+        return cls(ids, in_order, xgroups, where, user, all_users)
 
     @property
     def names_jobs(self) -> bool:

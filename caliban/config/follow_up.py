@@ -29,6 +29,13 @@ FROM = _repeatable(
     "ended, they wait for it. With another MODULE, only its platform and resources are kept.",
 )
 WHERE = _repeatable("where", "TEST", "Take only the earlier jobs that meet this condition.")
+USER = Option(
+    "user",
+    "Look for the groups of --like and --from among this user's (default: yours).",
+    parse=options.text,
+    metavar="NAME",
+    section=Section.FOLLOW_UP,
+)
 SAME_CODE = Option(
     "same_code", "Use the earlier job's code, rather than today's.", section=Section.FOLLOW_UP
 )
@@ -51,6 +58,7 @@ class FollowUpConfig(Config):
     inherit: tuple[str, ...] = option_field(INHERIT)
     same_code: bool = option_field(SAME_CODE)
     where: tuple[str, ...] = option_field(WHERE)
+    user: str | None = option_field(USER)
 
 
 OPTIONS = FollowUpConfig.declared_options()

@@ -5,10 +5,11 @@ import os
 from datetime import datetime
 from pathlib import Path
 
-from caliban.errors import CalibanError
+from caliban.errors import CalibanError, UsageError
 
 HOME_ENV = "CALIBAN_HOME"
 HOST_ENV = "CALIBAN_HOST"
+USER_ENV = "CALIBAN_USER"
 DB_URL_ENV = "CALIBAN_DB_URL"
 
 
@@ -40,6 +41,14 @@ def host() -> str:
 
 
 def user() -> str:
+    """The user's name in the history."""
+    name = os.environ.get(USER_ENV, "").strip()
+    if not name.isprintable() or "/" in name:
+        raise UsageError(f"{USER_ENV} must be a plain name, with no slash or control character.")
+    return name or login_name()
+
+
+def login_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # Containers often run as a user id that has no name.

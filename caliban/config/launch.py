@@ -13,10 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from caliban.config import launch_options as declared
+from caliban.config.artifacts import ArtifactConfig
 from caliban.config.hosts import HOST
 from caliban.config.options import Options
 from caliban.config.typed import Config, nested_field, option_field
 from caliban.errors import UsageError
+
+# These name one person's files and credentials.
+PERSONAL_OPTIONS = {"host", "work_dir", "cloud_key", "python", "context", "pod_template", "export"}
 
 
 class SweepConfig(Config):
@@ -174,6 +178,7 @@ class LaunchConfig(Config):
     code: CodeConfig = nested_field(CodeConfig)
     metrics: MetricsConfig = nested_field(MetricsConfig)
     search: SearchConfig = nested_field(SearchConfig)
+    artifacts: ArtifactConfig = nested_field(ArtifactConfig)
     compat: CompatConfig = nested_field(CompatConfig)
     # Every other key: the backend's own options, and any that a later release has stored.
     other: Options = field(default_factory=dict)
@@ -193,6 +198,11 @@ class LaunchConfig(Config):
     def work_dir_here(self) -> str | None:
         """With `--host`, `--work_dir` names a folder there, and this machine uses its home."""
         return None if self.hosts else self.code.work_dir
+
+    def without_personal_options(self) -> "LaunchConfig":
+        """For a colleague's launch, whose paths and credentials are not to be used here."""
+        stored = self.to_mapping()
+        return LaunchConfig.parse({key: stored[key] for key in stored.keys() - PERSONAL_OPTIONS})
 
     @cached_property
     def backend(self) -> BackendOptionsView:

@@ -16,8 +16,7 @@ class Scope:
 
     @property
     def names_jobs(self) -> bool:
-        """Whether the user chose jobs or groups, rather than all of someone's."""
-        return self.selection.ids is not None or self.selection.xgroups is not None
+        return self.selection.names_jobs
 
     def of_groups(self, ids: Sequence[int]) -> Selection:
         return self.selection._replace(xgroups=_allowed(ids, self.selection.xgroups))

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import posixpath
-import re
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -65,7 +63,9 @@ def send(
 
 def receive(connection: Connection, token: str, store: SnapshotStore) -> str:
     """Copy a launch's snapshot from the host, and return its digest. Hold the store's lock."""
-    manifest = _checked(connection.call(protocol.GetCode(token, digests=[])).manifest)
+    manifest = Manifest.decode_untrusted(
+        connection.call(protocol.GetCode(token, digests=[])).manifest
+    )
     missing = store.missing_contents(manifest)
     while missing:
         unpack_contents(store, connection.call(protocol.GetCode(token, missing)).contents)
@@ -130,29 +130,3 @@ def _digests(manifest: Manifest) -> set[str]:
 def _last_sent(store: SnapshotStore, connection: Connection, project: str) -> Manifest | None:
     digest = visits.last_sent(connection.remote, project)
     return store.manifest(digest) if digest and store.has_manifest(digest) else None
-
-
-def _checked(encoded: bytes) -> Manifest:
-    """Decode a host's manifest. Raises CalibanError if `checkout` of it could leave its folder."""
-    try:
-        manifest = Manifest.decode(encoded)
-        folders = {"", *manifest.folders}
-        links = [*manifest.aliases, *manifest.linked]
-        is_safe = (
-            all(map(is_plain_path, (*manifest.files, *manifest.folders, *links, *manifest.outputs)))
-            # Everything lies in a real folder, so nothing is written through a link.
-            and folders.isdisjoint(links)
-            and all(posixpath.dirname(path) in folders for path in (*manifest.folders, *links))
-            and all(posixpath.dirname(path) in folders for path in manifest.files)
-            and all(re.fullmatch("[0-9a-f]{64}", digest) for digest in _digests(manifest))
-        )
-    except (ValueError, TypeError, KeyError, AttributeError):
-        is_safe = False
-    if not is_safe:
-        raise CalibanError("It sent frozen code with paths that lead out of the project.")
-    return manifest
-
-
-def is_plain_path(path: str) -> bool:
-    """Whether it is relative, and cannot lead out of the folder that it starts from."""
-    return "\0" not in path and not {"", ".", ".."} & set(path.split("/"))

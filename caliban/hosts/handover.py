@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+from caliban.config.artifacts import ArtifactConfig
 from caliban.config.launch import LaunchConfig
 from caliban.errors import CalibanError
 from caliban.hosts import code_transfer, protocol, release
@@ -46,7 +47,8 @@ def make_offer(
         and not kinds.is_environment(snapshot.root / path)
     ]
     return protocol.LaunchOffer(
-        options=config.to_mapping(),
+        # It is the laptop that uploads, since the host may have neither obstore nor credentials.
+        options=replace(config, artifacts=ArtifactConfig()).to_mapping(),
         flags=flags or [],
         code=code.to_mapping(),
         shared_args=shared_args,

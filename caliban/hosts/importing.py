@@ -7,6 +7,7 @@ ids here, and keep their old ones as their numbers.
 import re
 from dataclasses import replace
 
+from caliban._os.files import is_plain_path
 from caliban.config import home
 from caliban.config.launch import LaunchConfig
 from caliban.errors import CalibanError
@@ -57,7 +58,7 @@ def _add_launch(
     digest = code_transfer.receive(connect(remote), launch.token, store)
     # The laptop keeps its files for the launch in its own home, whatever the host says.
     code = replace(CodeSpec.parse(launch.code), code=digest, work_dir=None)
-    if code.subfolder and not code_transfer.is_plain_path(code.subfolder):
+    if code.subfolder and not is_plain_path(code.subfolder):
         raise CalibanError("It sent a launch whose folder leads out of its project.")
     config = replace(LaunchConfig.parse(launch.options), hosts=(remote.destination,))
     new_launch = recording.NewLaunch(

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Set
 from pathlib import Path, PurePosixPath
 
 from caliban._os import locks
+from caliban._os.files import is_plain_path
 from caliban.errors import CalibanError
 from caliban.hosts import protocol
-from caliban.hosts.code_transfer import is_plain_path
 from caliban.hosts.connection import Connection
 from caliban.hosts.protocol import FileRange, OutputFile
 from caliban.platform.api import Unreachable

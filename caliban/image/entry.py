@@ -10,10 +10,12 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from caliban._os import files
-from caliban.snapshot.program import Program
+
+if TYPE_CHECKING:  # Pods have this module without the rest. See `caliban.artifacts.pod_program`.
+    from caliban.snapshot.program import Program
 
 WORKDIR = "/usr/app"  # Where the code is in a container, and where jobs start.
 # A file in the job's folder that lists the code which was copied there. Once it exists the code is
@@ -51,7 +53,7 @@ class CopiedCode(NamedTuple):
         return path in self.paths and modified < self.copied_at
 
 
-def command(program: Program, shared: Sequence[str] = ()) -> list[str]:
+def command(program: "Program", shared: Sequence[str] = ()) -> list[str]:
     """A command that runs the program with any arguments that follow.
 
     It runs in `CALIBAN_OUTPUT_DIR`, if that is set. The paths in `shared` hold data, so they are

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,8 +49,12 @@ def write(
     existing = next(path for path in (target, *target.parents) if os.path.lexists(path))
     if not existing.is_dir() or (existing == target and os.listdir(target)):
         raise UsageError(f"{existing} is in the way. Name a new or empty folder.")
+    launch.require_code()
     code, config = launch.code, launch.config
-    if not os.path.isdir(code.project):
+    if launch.is_colleagues:  # Links lead to the user's own data, and the user's Python runs it.
+        code, config = replace(code, environment=None), config.without_personal_options()
+        snapshot = snapshot._replace(project=folder)
+    elif not os.path.isdir(code.project):
         code, config = moved_projects.follow(launches.history.token, code, config, folder, notify)
         snapshot = snapshot._replace(
             project=Path(code.project),

@@ -5,16 +5,21 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from caliban._os import files
 from caliban.config import home
 from caliban.errors import CalibanError
 from caliban.image import builder
 from caliban.image.engine import Engine, EngineError
+from caliban.launch import leftovers, store_garbage
+from caliban.launch.deletion import remove_launch_files
 from caliban.runtime.paths import JobPaths
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import SnapshotStore
 from caliban.states import FINAL
-from caliban.store import deletion, queries
+from caliban.store import deletion, queries, uploads
+from caliban.store import leftovers as leftover_records
 from caliban.store.history import History
+from caliban.store.leftovers import Leftover
 from caliban.store.records import Selection
 from caliban.sync import layout, logs
 from caliban.sync.launches import Launch, Launches
@@ -29,6 +34,8 @@ class Garbage:
     images: int = 0
     cleared_jobs: int = 0  # Finished jobs that were removed from their platform.
     environments: int = 0  # Those that hosts had built for jobs.
+    job_folders: int = 0  # Those of jobs that were deleted from another machine.
+    stored_size: int = 0  # In bytes, from artifact stores.
     problems: list[str] = field(default_factory=list)
 
 
@@ -56,8 +63,45 @@ def collect(launches: Launches, dry_run: bool) -> Garbage:
         with history.write() as connection:
             deletion.delete_container_specs(connection, list(unused_specs))
     _clear_platforms(launches, garbage, dry_run)
+    _collect_leftovers(history, garbage, dry_run)
     _collect_on_hosts(history, garbage, dry_run)
     return garbage
+
+
+def _collect_leftovers(history: History, garbage: Garbage, dry_run: bool) -> None:
+    """What deleted jobs have left here or in a store, unused code there, and copies from there."""
+    with history.read() as connection:
+        found = leftover_records.of_user(connection, home.user())
+        stores = uploads.stores_of(connection, home.user())
+    done = [id_ for id_, each in found.items() if _remove_here(history, each, garbage, dry_run)]
+    for store in sorted(stores | {each.store for each in found.values() if each.store}):
+        in_store = {id_: each for id_, each in found.items() if each.store == store}
+        try:
+            removed = store_garbage.collect(history, store, list(in_store.values()), dry_run)
+        except CalibanError as error:
+            garbage.problems.append(str(error))
+            continue
+        garbage.stored_size += removed
+        done += in_store
+    if not dry_run:
+        files.remove_tree(layout.copies_folder(history.token))
+    if done and not dry_run:
+        with history.write() as connection:
+            leftover_records.remove(connection, done)
+
+
+def _remove_here(history: History, leftover: Leftover, garbage: Garbage, dry_run: bool) -> bool:
+    """Returns whether it is now known to be gone."""
+    folder = None if leftover.store else leftovers.folder_here(leftover)
+    if folder is None:
+        return leftover.host == home.host()
+    garbage.job_folders += 1
+    if not dry_run:
+        leftovers.remove_job_folder(folder, leftover.keeps_outputs)
+        with history.read() as connection:
+            if not queries.has_jobs(connection, leftover.launch_token):
+                remove_launch_files(folder.parent)
+    return True
 
 
 def _collect_on_hosts(history: History, garbage: Garbage, dry_run: bool) -> None:

@@ -11,8 +11,8 @@ from caliban.store import queries
 from caliban.store.records import JobRecord, Selection
 from caliban.sweep.inputs import Parent
 from caliban.sweep.points import Sweep
-from caliban.sync import parent_outputs
-from caliban.sync.launches import Launches
+from caliban.sync import outputs, parent_outputs
+from caliban.sync.launches import Launch, Launches
 
 
 def holder_of_outputs(launches: Launches, job: JobRecord, notify: Notify) -> JobRecord:
@@ -47,9 +47,13 @@ def known_picks(
     """
     launch = launches.of(parent)
     parent_outputs.require_outputs(launch, parent, lineage)
-    if parent.status.is_terminal() and launch.has_files_here:
+    if parent.status.is_terminal() and _is_on_disk(launch, parent):
         return parent_outputs.choose(launch, parent, lineage, subfolder).picks
     return dict.fromkeys(lineage.picks or ())
+
+
+def _is_on_disk(launch: Launch, job: JobRecord) -> bool:
+    return launch.has_files_here and not launch.is_only_in_store(job)
 
 
 def again(launches: Launches, child: JobRecord, notify: Notify) -> Parent:
@@ -91,13 +95,19 @@ def with_parents_paths(launches: Launches, plan: Plan) -> Plan:
 
 
 def check_remote_parents(launches: Launches, plan: Plan) -> None:
-    """Raises UsageError if a glob matches nothing of a parent that has ended on a platform."""
+    """Raises CalibanError if a parent that has ended elsewhere lacks what is wanted of it."""
     lineage = plan.config.lineage
-    if not lineage.parent_files and not lineage.picks:
+    if not lineage.has_parents:
         return
     for parent in of_plan(launches, plan):
-        if parent.status.is_terminal() and not launches.of(parent).has_files_here:
-            parent_outputs.choose(launches.of(parent), parent, lineage, plan.program.subfolder)
+        launch = launches.of(parent)
+        if not parent.status.is_terminal() or _is_on_disk(launch, parent):
+            continue
+        is_in_store = launch.is_only_in_store(parent)
+        if is_in_store and launch.config.artifacts.files:
+            plan.backend.context.notify(outputs.partial_upload_notice(launch, parent))
+        if is_in_store or lineage.parent_files or lineage.picks:
+            parent_outputs.choose(launch, parent, lineage, plan.program.subfolder)
 
 
 def of_plan(launches: Launches, plan: Plan) -> list[JobRecord]:

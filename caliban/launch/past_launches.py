@@ -8,7 +8,14 @@ from typing import Any
 
 from caliban.compat import legacy_jobs
 from caliban.config import home, settings
-from caliban.config.launch import CodeConfig, LabelConfig, LaunchConfig, SearchConfig
+from caliban.config.artifacts import ARTIFACT_STORE
+from caliban.config.launch import (
+    PERSONAL_OPTIONS,
+    CodeConfig,
+    LabelConfig,
+    LaunchConfig,
+    SearchConfig,
+)
 from caliban.config.options import Options
 from caliban.errors import UsageError
 from caliban.image.options import BUILDING
@@ -20,14 +27,12 @@ from caliban.store import queries
 from caliban.store.records import JobRecord
 from caliban.store.reuse import digest
 from caliban.sweep.points import Point
-from caliban.sync.launches import Launches
+from caliban.sync.launches import Launch, Launches
 
 # `--same_code` refuses flags that would change the recorded code or image.
 _CODE_OPTIONS = {"link", "output", "freeze", "root", "data"}
 _IMAGE_OPTIONS = {"runtime", "image_id", "image_tag", "container_image"}
 _IMAGE_OPTIONS |= {option.name for option in BUILDING}
-# These name one person's files and credentials.
-_PERSONAL = {"host", "work_dir", "cloud_key", "python", "context", "pod_template", "export"}
 
 
 @dataclass
@@ -67,6 +72,8 @@ def batches(
             batch = _empty_batch(launches, job, same_code)
             if needs_outputs and launches.of(job).hosted:
                 batch.config = replace(batch.config, hosts=(launches.of(job).host,))
+            if same_code:
+                _make_code_available(batch, launches.of(job))
             if job.user != home.user():
                 _make_own(batch, folder)
             elif job.launch_id and not batch.project.is_dir():
@@ -86,11 +93,23 @@ def point_of(job: JobRecord) -> Point:
     return Point(job.args, job.script_args, job.params, job.spelling, job.inputs)
 
 
+def _make_code_available(batch: Batch, launch: Launch) -> None:
+    launch.require_code()
+    if not launch.has_code_here:  # It has been downloaded into the home.
+        batch.code = replace(batch.code, work_dir=None)
+
+
 def _make_own(batch: Batch, folder: Path) -> None:
     """A colleague's job runs in the user's own project, with the user's own paths and keys."""
-    stored = batch.config.to_mapping()
-    batch.config = LaunchConfig.parse({k: v for k, v in stored.items() if k not in _PERSONAL})
-    batch.code = replace(batch.code, project=str(folder))
+    stored = batch.config.without_personal_options().to_mapping()
+    own = launch_options.gather(folder, flags={})
+    stored |= {name: own[name] for name in PERSONAL_OPTIONS if own.get(name)}
+    stored[ARTIFACT_STORE.name] = own[ARTIFACT_STORE.name] or batch.config.artifacts.store
+    batch.config = LaunchConfig.parse(stored)
+    # An image on the colleague's own machine, or a Python there, is of no use here.
+    is_in_registry = "@sha256:" in (batch.code.image or "")
+    environment = batch.code.environment if is_in_registry else None
+    batch.code = replace(batch.code, project=str(folder), environment=environment)
 
 
 def _empty_batch(launches: Launches, job: JobRecord, same_code: bool) -> Batch:
@@ -120,6 +139,9 @@ def option_values(batch: Batch, same_code: bool, flags: Options, notify: Notify)
             "Or use --same_code for the recorded code."
         )
     values = _overlaid(batch, same_code, flags)
+    if not values[ARTIFACT_STORE.name]:  # The team may have got a store since then.
+        today = launch_options.gather(batch.project, flags={})
+        values[ARTIFACT_STORE.name] = today[ARTIFACT_STORE.name]
     if same_code and values.get("in_place"):
         notify("These jobs ran in place. To get the recorded code, they now run in a copy of it.")
         values["in_place"] = False

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from caliban.errors import CalibanError
 from caliban.launch import deletion
-from caliban.platform.output_storage import StoredFile, storage_of
-from caliban.store import labels, lineage, metrics, queries
+from caliban.launch.plan import Notify
+from caliban.platform import output_globs
+from caliban.platform.output_storage import OutputStorage, StoredFile, storage_of
+from caliban.store import labels, lineage, metrics, queries, uploads
 from caliban.store.records import JobRecord, Selection
-from caliban.sync import job_files, output_globs
-from caliban.sync.launches import Launches
+from caliban.sync import job_files, outputs
+from caliban.sync.launches import Launch, Launches
 from caliban.sync.parent_outputs import PRUNED
 
 _EVERYTHING = "*"
@@ -74,18 +76,43 @@ def plan(
     with _storages_kept_open(launches, [attempts[-1] for attempts in candidates]):
         for attempts in candidates:
             launch = launches.of(attempts[-1])
-            stored = storage_of(launch.backend).list(launch.ref(attempts[-1]))
+            stored = _storage(launch, attempts[-1]).list(launch.ref(attempts[-1]))
             files = output_globs.matching(stored, globs) if globs else stored
             if files:
                 removals.append(Removal(attempts, files))
     return PrunePlan(removals, globs, dict(passed_over))
 
 
-def carry_out(launches: Launches, pruning: PrunePlan) -> None:
+def carry_out(launches: Launches, pruning: PrunePlan, notify: Notify = lambda _: None) -> None:
     """Each job is marked before its files go, so that none is used with some of them missing."""
     with _storages_kept_open(launches, [removal.jobs[-1] for removal in pruning.removals]):
         for removal in pruning.removals:
             _remove(launches, removal, pruning.globs or [_EVERYTHING])
+    _remove_from_stores(launches, pruning.removals, notify)
+
+
+def _storage(launch: Launch, job: JobRecord) -> OutputStorage:
+    return outputs.in_store(launch) if launch.is_only_in_store(job) else storage_of(launch.backend)
+
+
+def _remove_from_stores(launches: Launches, removals: Sequence[Removal], notify: Notify) -> None:
+    """If a store is down, the uploader later makes it match what is left."""
+    failed_stores = set()
+    for removal in removals:
+        job = removal.jobs[-1]
+        launch = launches.of(job)
+        store = launch.config.artifacts.store
+        if not store or launch.uploads_itself or launch.is_only_in_store(job):
+            continue
+        if store not in failed_stores:
+            try:
+                outputs.in_store(launch).remove(launch.ref(job), [f.path for f in removal.files])
+                continue
+            except CalibanError as error:
+                notify(f"{error} A later command removes the files from it too.")
+                failed_stores.add(store)
+        with launches.history.write() as connection:
+            uploads.upload_again(connection, job.id, launch.id)
 
 
 @contextmanager
@@ -107,7 +134,7 @@ def _remove(launches: Launches, removal: Removal, removed_globs: Sequence[str]) 
             globs = dict.fromkeys([*job.details.get(PRUNED, ()), *removed_globs])
             lineage.set_details(connection, job, {PRUNED: list(globs)})
     launch = launches.of(newest)
-    storage_of(launch.backend).remove(launch.ref(newest), [f.path for f in removal.files])
+    _storage(launch, newest).remove(launch.ref(newest), [f.path for f in removal.files])
 
 
 def _protected(
@@ -123,8 +150,10 @@ def _protected(
         unread -= metrics.taken_over(connection, list(unread))  # Only their logs are read.
         needed = lineage.needed_parents(connection)
         tagged = set(labels.tagged_ids(connection, selection)) - set(named)
+        not_uploaded = set(uploads.pending_jobs(connection, selection)) - set(named)
+    reasons = dict.fromkeys(not_uploaded, "not yet in the artifact store, and not named by id")
     # The end of a remote job's log can come minutes late, but that is not among its outputs.
-    reasons = {
+    reasons |= {
         job.id: "with metrics that could not be stored yet"
         for job in jobs
         if job.id in unread and not job_files.has_final_copies(launches.of(job), job)

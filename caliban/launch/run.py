@@ -3,10 +3,12 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 from caliban.config import home
+from caliban.config.artifacts import ARTIFACT_FILES, ARTIFACT_STORE, ArtifactConfig
 from caliban.config.documents.text import Source
 from caliban.config.launch import (
     LaunchConfig,
@@ -19,6 +21,7 @@ from caliban.config.options import Options
 from caliban.errors import MissingFlagError, UsageError
 from caliban.launch import passing
 from caliban.launch.plan import Notify, Plan, open_backend, scan_code
+from caliban.platform import output_globs
 from caliban.snapshot import scan
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.program import find_program
@@ -82,6 +85,7 @@ def plan_run(
 
     backend, config = open_backend(values, flags, project, notify)
     _check_search(config, sweep, points, flags)
+    _check_artifacts(config.artifacts, flags)
     config = replace(
         config,
         search=_settled_search(config.search, sweep, points, script_args, seed),
@@ -127,6 +131,17 @@ def _check_append(submission: SubmissionConfig, sweep: SweepConfig, flags: Colle
             "With --append, the jobs share the --parallel of the running launch. To change that, "
             "use caliban resume --parallel N."
         )
+
+
+def _check_artifacts(config: ArtifactConfig, flags: Collection[str]) -> None:
+    if ARTIFACT_FILES.name in flags and not config.store:
+        raise MissingFlagError("--artifact_files needs an --artifact_store.", ARTIFACT_STORE.name)
+    if config.store and find_spec("obstore") is None:
+        raise UsageError(
+            "--artifact_store needs obstore. Install Caliban with its extra `artifacts`."
+        )
+    for glob in config.files:
+        output_globs.regular_expression(glob)  # It raises for a glob that is not one.
 
 
 def _check_search(

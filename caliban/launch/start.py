@@ -43,9 +43,9 @@ def create_snapshot_store(history: History, work_dir: str | None) -> SnapshotSto
     """Make the folders that a launch needs, if they do not exist."""
     folder = layout.work_folder(work_dir)
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o777 if work_dir else 0o700, parents=True, exist_ok=True)
         (folder / "jobs").mkdir(exist_ok=True)
-        if work_dir:
+        if work_dir and not (folder / kinds.WORK_FOLDER_MARK).exists():
             (folder / kinds.WORK_FOLDER_MARK).touch()
     except (NotADirectoryError, PermissionError, FileExistsError, FileNotFoundError) as error:
         raise UsageError(

@@ -268,7 +268,8 @@ def _own_series(input: Input, batch: Batch) -> list[Found]:
 
 def _fingerprint(input: Input, cursor: Cursor) -> list[int]:
     """Changes if the bytes that were read do. A large file is only sampled. Raises OSError."""
-    if input.format.growth is Growth.QUERIED or input.format.kind.is_log:
+    only_grows = input.format.kind.is_log and not input.has_other_copies
+    if input.format.growth is Growth.QUERIED or only_grows:
         return []
     size = input.source.end if input.format.growth is Growth.REPLACED else cursor.offset
     stride = max(_WINDOW, size // _FINGERPRINT_WINDOWS)

@@ -28,6 +28,7 @@ class Log(NamedTuple):
     ending: Ending
     times: Path | None = None
     started: float | None = None
+    has_other_copies: bool = False  # Another reader's copy of it may differ in places.
 
 
 class FrozenFile(NamedTuple):
@@ -71,6 +72,7 @@ class Input(NamedTuple):
     source: Source
     inherited_bytes: int = 0  # The project's own copy had these, so they are not the job's.
     parents_copies: Sequence[Path] = ()  # The parent's files that this one may have carried on.
+    has_other_copies: bool = False  # As in `Log`.
 
 
 class Survey(NamedTuple):
@@ -86,10 +88,14 @@ def find(job: JobFiles, settings: ReadingSettings) -> Survey:
         if not size:
             continue
         source = Source(log.path, OUTPUT, size, log.ending, times=log.times, started=log.started)
-        survey.inputs.append(Input(f"{OUTPUT}:{number}", readers.OUTPUT, source))
+        printed = Input(
+            f"{OUTPUT}:{number}", readers.OUTPUT, source, has_other_copies=log.has_other_copies
+        )
+        survey.inputs.append(printed)
         if settings.patterns:
             source = source._replace(patterns=settings.patterns)
-            survey.inputs.append(Input(f"pattern:{number}", readers.PATTERNS, source))
+            key = f"pattern:{number}"
+            survey.inputs.append(printed._replace(key=key, format=readers.PATTERNS, source=source))
     if job.outputs is not None and job.are_outputs_known:
         _add_files(survey, job, job.outputs, settings.files or ())
     return survey

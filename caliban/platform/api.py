@@ -113,6 +113,8 @@ class JobRef(NamedTuple):
     mlflow: bool = False  # Whether to tell MLflow the job's group and name.
     # Variables that only this job gets, such as a sweep's values. They are set only for `submit`.
     extra_variables: Mapping[str, str] = _NOTHING
+    # If it is another user's, no credentials or paths in `environment` may be used.
+    is_colleagues: bool = False
 
     def workdir(self, args: Sequence[str] = ()) -> Workdir:
         """Its `output_dir`. `fill()` adds the code before a run, and `clear()` removes it."""

@@ -74,8 +74,10 @@ def _differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> Pairs:
 def code_differences(launch: Launch, other_launch: Launch) -> dict[str, list[str]]:
     """The lines of a unified diff, by the file's path. Empty if either launch recorded no code."""
     first, second = launch.snapshot, other_launch.snapshot
-    if first is None or second is None:
+    if first is None or second is None or first.digest == second.digest:
         return {}
+    launch.require_code()
+    other_launch.require_code()
     changed = _differences(first.manifest().files, second.manifest().files)
     diffs = {}
     for path, (old, new) in sorted(changed.items()):

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import posixpath
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from caliban._os.files import is_plain_path
 from caliban.errors import CalibanError
 
 # The version of the stored JSON. Any change to that JSON, even to the name of a field or to its
@@ -45,6 +48,30 @@ class Manifest(NamedTuple):
             raise CalibanError("This code was frozen by a newer Caliban. Upgrade to use it.")
         fields["files"] = {path: FrozenFile._make(entry) for path, entry in fields["files"].items()}
         return cls(**fields)
+
+    @classmethod
+    def decode_untrusted(cls, data: bytes) -> "Manifest":
+        """For one from another machine. Raises CalibanError if a copy could leave its folder."""
+        try:
+            manifest = cls.decode(data)
+            is_safe = manifest._stays_in_its_folder()
+        except (ValueError, TypeError, KeyError, AttributeError):
+            is_safe = False
+        if not is_safe:
+            raise CalibanError("The frozen code has paths that lead out of the project.")
+        return manifest
+
+    def _stays_in_its_folder(self) -> bool:
+        folders = {"", *self.folders}
+        links = [*self.aliases, *self.linked]
+        created = [*self.files, *self.folders, *links]
+        return (
+            all(map(is_plain_path, (*created, *self.outputs)))
+            # Everything lies in a real folder, so nothing is written through a link.
+            and folders.isdisjoint(links)
+            and all(posixpath.dirname(path) in folders for path in created)
+            and all(re.fullmatch("[0-9a-f]{64}", file.digest) for file in self.files.values())
+        )
 
     def digest(self) -> str:
         return hashlib.sha256(self.encode()).hexdigest()

@@ -17,6 +17,8 @@ from caliban.snapshot.manifest import FrozenFile, Manifest
 if TYPE_CHECKING:
     from caliban.snapshot.scan import ProjectScan
 
+# The umask decides, since a `--work_dir` may be shared. The home is private as a whole.
+_MODE = 0o666
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
@@ -47,7 +49,7 @@ class SnapshotStore:
         snapshot. Garbage collection holds it exclusively, so that it cannot remove a snapshot that
         is about to be used.
         """
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.root.mkdir(parents=True, exist_ok=True)
         self._manifests.mkdir(exist_ok=True)
         self._contents.mkdir(exist_ok=True)
         with ExitStack() as held:
@@ -71,11 +73,11 @@ class SnapshotStore:
     def save_manifest(self, manifest: Manifest) -> str:
         """Complete a snapshot whose contents have been saved, and return its digest."""
         digest = manifest.digest()
-        files.write_atomically(self._manifests / digest, manifest.encode())
+        files.write_atomically(self._manifests / digest, manifest.encode(), _MODE)
         return digest
 
     def has_manifest(self, digest: str) -> bool:
-        return (self._manifests / digest).is_file()
+        return os.path.isfile(self._manifests / digest)
 
     def missing_contents(self, manifest: Manifest) -> list[str]:
         """The digests of the manifest's files that are not stored, or not whole."""
@@ -89,7 +91,7 @@ class SnapshotStore:
         manifest = other.manifest(digest)
         for file in manifest.files.values():
             self.save_content(file.digest, Path(other.content_path(file.digest)).read_bytes())
-        files.write_atomically(self._manifests / digest, manifest.encode())
+        self.save_manifest(manifest)
 
     def manifest(self, digest: str) -> Manifest:
         """Read a snapshot's manifest. Raises CalibanError if it is missing or damaged."""
@@ -125,7 +127,7 @@ class SnapshotStore:
 
     def save_content(self, digest: str, data: bytes) -> None:
         if not self._has_content(digest, len(data)):
-            files.write_atomically(self._contents / digest, data)
+            files.write_atomically(self._contents / digest, data, _MODE)
 
     def _has_content(self, digest: str, size: int) -> bool:
         """A power cut can leave a truncated file behind, so its size is checked as well."""

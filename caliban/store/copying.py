@@ -20,9 +20,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
+from caliban.config.artifacts import ArtifactConfig
 from caliban.config.documents.text import read_file
 from caliban.errors import UsageError
-from caliban.store import engines, launch_hosts, legacy, postgres, queries, schema, tables
+from caliban.store import engines, launch_hosts, legacy, postgres, queries, schema, tables, uploads
 from caliban.store.legacy import Row
 from caliban.store.records import Selection
 from caliban.store.reuse import digest, insert_missing
@@ -102,6 +103,8 @@ class _Copier:
     def copy(self) -> CopyResult:
         container_specs = self._copy_reusable_rows()
         new_launches = self._copy_launches()
+        for launch in new_launches:
+            self._upload_again(launch, container_specs[launch["container_spec_id"]])
         new_jobs: set[int] = set()  # By their ids in the source.
         already_here = under_way = 0
         for row in self._source.rows(tables.jobs):
@@ -166,6 +169,13 @@ class _Copier:
             (target_id,) = queries.launch_ids(self._target, row["token"])
             self._ids["launches"][source_row["id"]] = target_id
         return new_launches
+
+    def _upload_again(self, launch: Row, container_spec: Row) -> None:
+        """A store keeps each history's code apart. Logs and outputs are found to be there."""
+        store = ArtifactConfig.parse(launch["options"]).store
+        if store:
+            (launch_id,) = queries.launch_ids(self._target, launch["token"])
+            uploads.create(self._target, launch_id, store, container_spec["code"])
 
     def _copy_job(self, source_row: Row) -> bool:
         """Copy a job unless the target has it already. Returns whether it was new."""

@@ -3,17 +3,28 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, make_url
+from sqlalchemy import URL, Connection, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from caliban._os import locks
 from caliban.config import home
 from caliban.errors import HistoryError, HistoryOffline, UsageError
-from caliban.store import postgres, schema, sqlite
+from caliban.store import activity, postgres, schema, sqlite
+from caliban.text import phrases
 
 DEFAULT_FILE = "history.db"
+
+
+class Upgrade(Enum):
+    """When to migrate a history that an earlier release made."""
+
+    ALWAYS = auto()
+    # Otherwise one member's look would lock the others out of a history in mid-sweep.
+    UNLESS_OTHERS_ARE_ACTIVE = auto()
+    NEVER = auto()
 
 
 def locate(url: str | None = None) -> Path | URL | None:
@@ -46,41 +57,63 @@ def name_of(engine: Engine) -> str:
     return engine.url.database or "in memory"
 
 
-def open_engine(url: str | None = None, echo: bool = False) -> Engine:
+def open_engine(
+    url: str | None = None, echo: bool = False, upgrade: Upgrade = Upgrade.UNLESS_OTHERS_ARE_ACTIVE
+) -> Engine:
     """Open a history, with its schema brought up to date. Raises HistoryError or UsageError."""
     database = locate(url)
     if isinstance(database, URL):
-        return _open_server(database, echo)
+        return _open_server(database, echo, upgrade)
     if database is None:
         engine = sqlite.memory_engine(echo)
         schema.upgrade(engine)
         return engine
-    return open_file(database, echo)
+    return open_file(database, echo, upgrade)
 
 
-def _open_server(url: URL, echo: bool) -> Engine:
+def _open_server(url: URL, echo: bool, upgrade: Upgrade) -> Engine:
     engine = postgres.engine(url, echo)
     with translating_errors(name_of(engine)), engine.begin() as connection:
         if not schema.is_current(connection, name_of(engine)):
             connection.exec_driver_sql(postgres.TAKE_WRITE_LOCK)
-            schema.upgrade_within(connection)
+            if _may_upgrade(connection, name_of(engine), upgrade):
+                schema.upgrade_within(connection)
     return engine
 
 
-def open_file(database: Path, echo: bool = False) -> Engine:
+def _may_upgrade(connection: Connection, name: str, upgrade: Upgrade) -> bool:
+    """Raises HistoryError if that must be left to `caliban migrate`."""
+    if upgrade is Upgrade.ALWAYS or schema.version(connection) in ("", schema.VERSION):
+        return True
+    if upgrade is Upgrade.NEVER:
+        return False
+    others = sorted({each.user for each in activity.under_way(connection)} - {home.user()})
+    if others:
+        raise HistoryError(
+            f"The history {name} is of an earlier Caliban, with which {phrases.listed(others)} "
+            f"still {'has' if len(others) == 1 else 'have'} jobs under way. It was not changed. "
+            "Wait for those to end, or agree on a time and run: caliban migrate"
+        )
+    return True
+
+
+def open_file(database: Path, echo: bool = False, upgrade: Upgrade = Upgrade.ALWAYS) -> Engine:
     if database.parent == home.path():
         home.create()
+        if upgrade is Upgrade.UNLESS_OTHERS_ARE_ACTIVE:  # Nobody else can open this one.
+            upgrade = Upgrade.ALWAYS
     with translating_errors(str(database)):
         if not database.exists() or not database.stat().st_size:
             _create(database)
         engine = sqlite.file_engine(database, echo)
         with engine.connect() as connection:
             is_current = schema.is_current(connection, str(database))
+            is_due = not is_current and _may_upgrade(connection, str(database), upgrade)
             wanted = sqlite.journal_mode(database)
             if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != wanted:
                 with locks.holding(sqlite.lock_path(database)):
                     connection.exec_driver_sql(f"PRAGMA journal_mode = {wanted}")
-        if not is_current:
+        if is_due:
             sqlite.back_up(engine, database.with_name(f"{database.name}.before-{schema.VERSION}"))
             schema.upgrade(engine)
     return engine

@@ -26,7 +26,7 @@ class History:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.name = engines.name_of(engine)
-        self._is_server = postgres.is_postgres_url(engine.url)
+        self.is_server = postgres.is_postgres_url(engine.url)
 
     @classmethod
     def open(cls) -> "History":
@@ -78,7 +78,7 @@ class History:
     @cached_property
     def is_in_home(self) -> bool:
         """Whether it is a file in the home. If so, its jobs' files move with the home as well."""
-        return not self._is_server and Path(self.name).parent.resolve() == home.path().resolve()
+        return not self.is_server and Path(self.name).parent.resolve() == home.path().resolve()
 
     @property
     def is_default(self) -> bool:
@@ -101,9 +101,7 @@ class History:
     def write(self) -> Iterator[Connection]:
         """A transaction. No other writer runs during it, so what it reads stays true."""
         with engines.translating_errors(self.name), self.engine.begin() as connection:
-            connection.exec_driver_sql(
-                postgres.TAKE_WRITE_LOCK if self._is_server else sqlite.BEGIN
-            )
+            connection.exec_driver_sql(postgres.TAKE_WRITE_LOCK if self.is_server else sqlite.BEGIN)
             yield connection
 
     @contextmanager
@@ -113,15 +111,15 @@ class History:
         It holds a second lock, which `is_long_write_running` checks. Commands such as `status`
         then show what is stored, and do not wait their turn to update it.
         """
-        marker = nullcontext() if self._is_server else locks.holding(self._long_write_lock)
+        marker = nullcontext() if self.is_server else locks.holding(self._long_write_lock)
         with marker, self.write() as connection:
-            if self._is_server:
+            if self.is_server:
                 connection.exec_driver_sql(postgres.MARK_LONG_WRITE)
             yield connection
 
     def is_long_write_running(self) -> bool:
         """Whether some process is in `long_write`, so that a write would have to wait."""
-        if not self._is_server:
+        if not self.is_server:
             return locks.is_held(self._long_write_lock)
         with self.read() as connection:
             return bool(connection.exec_driver_sql(postgres.IS_LONG_WRITE_MARKED).scalar())
@@ -132,7 +130,7 @@ class History:
 
     def check(self) -> str:
         """Read the whole database, and describe it. Raises HistoryError if it is damaged."""
-        if self._is_server:
+        if self.is_server:
             return f"schema {schema.VERSION}"
         with self.read() as connection:
             result = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()

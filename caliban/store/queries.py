@@ -4,7 +4,17 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, bindparam, cast, exists, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Text,
+    bindparam,
+    cast,
+    exists,
+    func,
+    select,
+)
 
 from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus, Reason
 from caliban.store.records import (
@@ -270,33 +280,37 @@ def _distinct(
     return sorted(value for value in connection.scalars(query) if value is not None)
 
 
-def xgroup_ids(connection: Connection, user: str, name: str) -> list[int]:
-    return list(connection.scalars(select(xgroups.c.id).filter_by(user=user, name=name)))
+def xgroup_ids(connection: Connection, user: str | None, name: str) -> list[int]:
+    """Here and below, a `user` of None stands for everyone."""
+    return list(connection.scalars(_groups_of(user, xgroups.c.id).filter_by(name=name)))
+
+
+def _groups_of(user: str | None, column: ColumnElement[Any]) -> Select[Any]:
+    return select(column) if user is None else select(column).filter_by(user=user)
 
 
 def xgroup_name(connection: Connection, xgroup_id: int) -> str:
     return str(connection.scalar(select(xgroups.c.name).filter_by(id=xgroup_id)))
 
 
-def xgroup_names(connection: Connection, user: str) -> list[str]:
-    return list(
-        connection.scalars(select(xgroups.c.name).filter_by(user=user).order_by(xgroups.c.id))
-    )
+def xgroup_names(connection: Connection, user: str | None) -> list[str]:
+    return list(connection.scalars(_groups_of(user, xgroups.c.name).order_by(xgroups.c.id)))
 
 
-def recent_xgroup_ids(connection: Connection, user: str, last: int) -> list[int]:
-    query = select(xgroups.c.id).filter_by(user=user).order_by(xgroups.c.id.desc())
+def recent_xgroup_ids(connection: Connection, user: str | None, last: int) -> list[int]:
+    query = _groups_of(user, xgroups.c.id).order_by(xgroups.c.id.desc())
     return list(connection.scalars(query.limit(last)))
 
 
 def group_records(connection: Connection, ids: Collection[int]) -> list[GroupRecord]:
-    columns = (xgroups.c.id, xgroups.c.name, xgroups.c.created, xgroup_notes.c.text)
+    columns = (*xgroups.c["id", "name", "user", "created"], xgroup_notes.c.text)
     query = select(*columns).outerjoin(xgroup_notes)
     rows = connection.execute(query.where(xgroups.c.id.in_(ids)).order_by(xgroups.c.id)).all()
     return [
         GroupRecord(
             id=row.id,
             name=row.name,
+            user=row.user,
             created=row.created,
             counts=counts(connection, Selection(xgroups=[row.id]).newest()),
             note=row.text,

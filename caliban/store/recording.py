@@ -10,7 +10,7 @@ from sqlalchemy import Connection, insert, select, update
 from caliban.config.launch import LabelConfig, LaunchConfig
 from caliban.errors import CalibanError
 from caliban.states import JobStatus, Reason
-from caliban.store import labels, queries, queues, reserved_ids
+from caliban.store import labels, queries, queues, reserved_ids, uploads
 from caliban.store.records import LaunchRecord, Selection
 from caliban.store.reuse import digest, insert_missing
 from caliban.store.tables import (
@@ -152,6 +152,9 @@ class _Recorder:
             row = {name: value for name, value in launch._asdict().items() if name in launches.c}
             connection.execute(insert(launches), {**row, **self._parents, "created": self._now})
         (self.launch_id,) = queries.launch_ids(connection, launch.token)
+        store = self._config.artifacts.store
+        if launch_id is None and store:
+            uploads.create(connection, self.launch_id, store, launch.container_spec["code"])
         if launch_id is None and launch.joins is None:
             queues.create(connection, self.launch_id)
         elif launch.joins is not None:

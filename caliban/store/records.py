@@ -21,6 +21,11 @@ class Selection(NamedTuple):
     # The ids of the jobs that passed a filter. Unlike those in `ids`, the user did not name them.
     only: Sequence[int] | None = None
 
+    @property
+    def names_jobs(self) -> bool:
+        """Whether it chooses jobs or groups, rather than all of someone's or of everyone's."""
+        return not (self.ids is None and self.xgroups is None and self.launches is None)
+
     def within(self, ids: Sequence[int]) -> "Selection":
         kept = ids if self.only is None else sorted(set(ids) & set(self.only))
         return self._replace(only=kept)
@@ -158,6 +163,7 @@ def _split_tags(joined: str | None) -> list[str]:
 class GroupRecord(NamedTuple):
     id: int
     name: str
+    user: str
     created: datetime
     counts: dict[JobStatus, int]  # Of the newest attempt of each line.
     note: str | None

@@ -26,13 +26,20 @@ def is_current(connection: Connection, name: str) -> bool:
         if tables:
             raise HistoryError(f"{name} holds another program's tables. Choose an empty database.")
         return False
-    version = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    if version is None or version > VERSION:
+    found = version(connection)
+    if not found or found > VERSION:
         raise HistoryError(
-            f"{name} has schema version {version}, and this Caliban knows up to {VERSION}. "
+            f"{name} has schema version {found or None}, and this Caliban knows up to {VERSION}. "
             "Upgrade Caliban."
         )
-    return bool(version == VERSION)
+    return found == VERSION
+
+
+def version(connection: Connection) -> str:
+    """That of a history of ours. It is empty if the database is."""
+    if not inspect(connection).has_table("alembic_version"):
+        return ""
+    return str(connection.scalar(text("SELECT version_num FROM alembic_version")) or "")
 
 
 def upgrade(engine: Engine) -> None:

@@ -252,6 +252,45 @@ released_jobs = Table(
     _required("moves", Integer),
 )
 
+# What has reached the artifact store. See `caliban.store.uploads`.
+launch_uploads = Table(
+    "launch_uploads",
+    metadata,
+    Column("launch_id", Integer, ForeignKey(launches.c.id, ondelete="CASCADE"), primary_key=True),
+    _required("store", String),
+    _required("code", String, index=True),
+    _required("has_code", Boolean),
+    _required("is_done", Boolean, index=True),
+    Column("problem", String),
+)
+
+job_uploads = Table(
+    "job_uploads",
+    metadata,
+    Column("job_id", Integer, ForeignKey(jobs.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("loss", String),
+)
+
+code_collections = Table(
+    "code_collections",
+    metadata,
+    Column("store", String, primary_key=True),
+    _required("number", Integer),
+    Column("until", Moment),  # Null once it has ended.
+)
+
+# The folders of deleted jobs that are still to be removed. See `caliban.store.leftovers`.
+leftovers = _table(
+    "leftovers",
+    _required("user", String),
+    _required("launch_token", String),
+    _required("number", Integer),
+    _required("keeps_outputs", Boolean),
+    Column("store", String),
+    Column("host", String),
+    Column("work_dir", String),
+)
+
 # These two hold the metrics that version 0001 of the schema stored. Nothing is added to them. A
 # job's rows are removed once it has been read again; see `caliban.store.old_metrics`.
 readings = Table(

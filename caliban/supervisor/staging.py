@@ -16,14 +16,14 @@ from caliban.image import entry
 from caliban.metrics import inherited, sources
 from caliban.metrics.inherited import ParentFile
 from caliban.platform.api import Busy, JobRef, Rejected
-from caliban.platform.output_storage import FolderStorage, storage_of
+from caliban.platform.output_storage import FolderStorage, OutputStorage, storage_of
 from caliban.runtime.paths import JobPaths
 from caliban.snapshot.inputs import record_parents_paths
 from caliban.store import lineage, queries
 from caliban.store.records import JobRecord, LiveJob
 from caliban.sweep import templates
 from caliban.sweep.inputs import Inputs
-from caliban.sync import parent_outputs
+from caliban.sync import outputs, parent_outputs
 from caliban.sync.launches import Launch, Launches
 from caliban.sync.parent_outputs import Choice
 
@@ -112,15 +112,18 @@ class Stager:
         if picks != job.inputs.picks:
             with self._history.write() as connection:
                 lineage.save_picks(connection, job, picks)
-        self._transfer(parents_launch, parents_launch.ref(parent), choice.paths, ref)
+        source = outputs.storage(parents_launch, parent)
+        self._transfer(source, parents_launch.ref(parent), choice.paths, ref)
         if self._launch.has_files_here:
             supplied = parent_outputs.supplied_paths(parents_launch, choice)
             record_parents_paths(ref.output_dir, supplied)
         self._record_metric_files(ref)
         return job.inputs._replace(picks=picks)
 
-    def _transfer(self, launch: Launch, parent: JobRef, paths: Sequence[str], job: JobRef) -> None:
-        source, target = storage_of(launch.backend), storage_of(self._launch.backend)
+    def _transfer(
+        self, source: OutputStorage, parent: JobRef, paths: Sequence[str], job: JobRef
+    ) -> None:
+        target = storage_of(self._launch.backend)
         if source.location == target.location:
             target.copy(parent, paths, job)
         elif isinstance(source, FolderStorage):

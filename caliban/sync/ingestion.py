@@ -32,6 +32,7 @@ if TYPE_CHECKING:  # The readers are imported only when there is something to re
 _JOBS_AT_ONCE = 500
 _POINTS_AT_ONCE = 200_000
 _NOTHING_NEW = ReadingSettings()
+_STORE = "the artifact store"
 
 
 @dataclass
@@ -95,6 +96,11 @@ def explain(launches: Launches, job_id: int) -> Explanation:
     catalog = Reading(stored.state).catalog(_loader(launches.history, job_id))
     its_notices = notices(launches, Selection(ids=[job_id])).get(job_id, [])
     return Explanation.of(catalog)._replace(notices=its_notices)
+
+
+def _can_read_from_store(launch: Launch, job: JobRecord) -> bool:
+    """Only the owner's home knows which metric files a job had from its parent."""
+    return job.status.is_terminal() and launch.is_only_in_store(job) and not job.inputs.parent
 
 
 def _why_out_of_reach(launch: Launch, job: JobRecord) -> Notice | None:
@@ -182,6 +188,9 @@ class _Refresher:
         launch = self._launches.of(job.record)
         reading = Reading(job.stored.state)
         settings = self._settings_of(job, launch, reading)
+        if self._ask and _can_read_from_store(launch, job.record):
+            self._read_from_store(job, reading, settings)
+            return
         if _why_out_of_reach(launch, job.record):
             # Nothing can be read, but what is stored can be converted, or named by new settings.
             if job.old or (job.stored.state and settings != reading.settings):
@@ -199,12 +208,38 @@ class _Refresher:
             except CalibanError as error:
                 self.shortfall.problems[launch.platform] = str(error)
                 files = stack.enter_context(gather(settings.files or (), ask=False))
-            while not self._read_files(job, reading, files, settings):
-                with self._history.read() as connection:  # Another reader is ahead.
-                    stored = metrics.stored(connection, [job.record.id]).get(job.record.id)
-                if stored is None or (stored.is_complete and self._settings == _NOTHING_NEW):
-                    return
-                job.stored, job.old, reading = stored, None, Reading(stored.state)
+            self._read_to_end(job, reading, files, settings)
+
+    def _read_from_store(self, job: _Job, reading: "Reading", settings: ReadingSettings) -> None:
+        from caliban.artifacts.bucket import StoreError
+        from caliban.sync import job_files
+
+        if _STORE in self.shortfall.problems:
+            return
+        globs = settings.files or ()
+        try:
+            with job_files.gather_from_store(
+                self._launches, job.record, job.is_taken_over, globs
+            ) as files:
+                self._read_to_end(job, reading, files, settings)
+        except HistoryError:
+            raise
+        except StoreError as error:
+            self.shortfall.problems[_STORE] = str(error)
+        except CalibanError:  # It has not all been uploaded, which `notices` tells.
+            return
+
+    def _read_to_end(
+        self, job: _Job, reading: "Reading", files: "JobFiles", settings: ReadingSettings
+    ) -> None:
+        from caliban.metrics.reading import Reading
+
+        while not self._read_files(job, reading, files, settings):
+            with self._history.read() as connection:  # Another reader is ahead.
+                stored = metrics.stored(connection, [job.record.id]).get(job.record.id)
+            if stored is None or (stored.is_complete and self._settings == _NOTHING_NEW):
+                return
+            job.stored, job.old, reading = stored, None, Reading(stored.state)
 
     def _settings_of(self, job: _Job, launch: Launch, reading: "Reading") -> ReadingSettings:
         if job.stored.state:

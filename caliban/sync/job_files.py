@@ -21,7 +21,7 @@ from caliban.runtime.paths import JobPaths
 from caliban.states import JobStatus
 from caliban.store import queries
 from caliban.store.records import JobRecord, Selection
-from caliban.sync import logs
+from caliban.sync import logs, outputs
 from caliban.sync.launches import Launch, Launches
 
 _NAMED_ARGUMENT = re.compile(r"(?:--?|\+*)(?P<name>[A-Za-z][\w.-]*)(?:=(?P<value>.*))?", re.DOTALL)
@@ -43,15 +43,9 @@ def gather(
         for attempt in attempts:
             logs.refresh(launches.of(attempt), attempt)
     its_logs = [_log(launches.of(attempt), attempt) for attempt in attempts]
-    found = JobFiles(
-        logs=its_logs,
-        outputs=None,
-        ending=its_logs[-1].ending if is_current else Ending.NOT_YET,
-        are_outputs_known=is_current,
-        restarts=len(attempts) - 1 + sum(attempt.restarts for attempt in attempts),
-        arguments=_arguments(job),
-        inheritance=partial(_inheritance, launch, job),
-    )
+    found = _with_logs(launch, attempts, its_logs)
+    if not is_current:
+        found = found._replace(ending=Ending.NOT_YET, are_outputs_known=False)
     if is_taken_over or not job.started or not is_current:
         yield found
     elif launch.has_files_here:
@@ -64,6 +58,40 @@ def gather(
 def has_final_copies(launch: Launch, job: JobRecord) -> bool:
     """Whether a remote job's metric files are all on this machine, as they were when it ended."""
     return any(launch.job_paths(job.number).metric_copies.glob("final-*"))
+
+
+@contextmanager
+def gather_from_store(
+    launches: Launches, job: JobRecord, is_taken_over: bool, globs: Sequence[str]
+) -> Iterator[JobFiles]:
+    """As `gather`, for an ended job. Raises CalibanError unless all of it is in the store."""
+    launch = launches.of(job)
+    attempts = [*_earlier_attempts(launches, job), job]
+    its_logs = []
+    for attempt in attempts:
+        logs.refresh(launches.of(attempt), attempt)
+        ending = Ending.CLEAN if attempt.status is JobStatus.SUCCEEDED else Ending.ABRUPT
+        path = logs.path(launches.of(attempt), attempt)
+        its_logs.append(Log(path, ending, has_other_copies=launch.uploads_itself))
+    found = _with_logs(launch, attempts, its_logs)
+    if is_taken_over or not launch.keeps_outputs:
+        yield found
+        return
+    launch.require_code()  # It tells the job's own metric files from those of the project.
+    with _copies(launch, job, globs) as folder:
+        yield found._replace(outputs=folder)
+
+
+def _with_logs(launch: Launch, attempts: Sequence[JobRecord], its_logs: Sequence[Log]) -> JobFiles:
+    job = attempts[-1]
+    return JobFiles(
+        logs=its_logs,
+        outputs=None,
+        ending=its_logs[-1].ending,
+        restarts=len(attempts) - 1 + sum(attempt.restarts for attempt in attempts),
+        arguments=_arguments(job),
+        inheritance=partial(_inheritance, launch, job),
+    )
 
 
 def _earlier_attempts(launches: Launches, job: JobRecord) -> list[JobRecord]:
@@ -87,7 +115,8 @@ def _log(launch: Launch, job: JobRecord) -> Log:
     else:
         ending = Ending.ABRUPT
     if not launch.has_files_here:
-        return Log(paths.log, ending)
+        has_other_copies = bool(launch.config.artifacts.store) and launch.uploads_itself
+        return Log(paths.log, ending, has_other_copies=has_other_copies)
     return Log(paths.log, ending, paths.log_times, job.started.timestamp() if job.started else None)
 
 
@@ -119,7 +148,7 @@ def _from_project(launch: Launch, job: JobRecord) -> Inheritance:
     except CalibanError:  # The code has been removed, and the job's folder was cleared of it.
         return Inheritance()
     frozen = {path: FrozenFile(file.size, file.digest) for path, file in manifest.files.items()}
-    if not launch.has_files_here:  # Copies come without the code.
+    if not launch.has_files_here or launch.is_only_in_store(job):  # Copies come without the code.
         return Inheritance(frozen=frozen)
     return Inheritance(set(launch.ref(job).workdir(job.args).untouched()), frozen)
 
@@ -131,7 +160,7 @@ def _copies(launch: Launch, job: JobRecord, globs: Sequence[str]) -> Iterator[Pa
     Each reader fetches into a folder of its own, so that none can disturb another. Once the job has
     ended, the first complete copy is renamed into place, and then never changes.
     """
-    paths = JobPaths(launch.job_folder(job.number))
+    paths = launch.copy_paths(job) if launch.is_only_in_store(job) else launch.job_paths(job.number)
     names = sorted({os.path.basename(glob) for glob in globs})
     final = paths.metric_copies / f"final-{zlib.crc32(repr(names).encode()):08x}"
     if final.exists():
@@ -144,7 +173,7 @@ def _copies(launch: Launch, job: JobRecord, globs: Sequence[str]) -> Iterator[Pa
     paths.metric_copies.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=paths.metric_copies))
     try:
-        launch.backend.fetch_matching(launch.ref(job), draft, [*readers.FETCHED, *names])
+        outputs.fetch(launch, job, draft, [*readers.FETCHED, *names])
         if job.status.is_terminal():
             (draft / ".final").touch()  # An empty folder could be replaced by another's rename.
             with suppress(OSError):  # Another reader was first.

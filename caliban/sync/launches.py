@@ -15,6 +15,7 @@ from caliban.errors import CalibanError
 from caliban.platform import registry
 from caliban.platform.api import FOUND_ENVIRONMENT, Backend, Context, JobRef
 from caliban.platform.job_options import JobConfig
+from caliban.platform.output_storage import storage_of
 from caliban.runtime.paths import JobPaths
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import Snapshot
@@ -25,8 +26,10 @@ from caliban.store.launch_hosts import HostedLaunch
 from caliban.store.records import JobOutline, JobRecord, LaunchRecord, LiveJob
 from caliban.sync import layout
 from caliban.sync.lease import SupervisorLease
+from caliban.text.terminal_codes import printable
 
 if TYPE_CHECKING:
+    from caliban.artifacts.bucket import Bucket
     from caliban.sweep.params_file import ParamsFile
 
 
@@ -50,13 +53,53 @@ class Launch:
         self.record = record
         self.id = record.id if record else 0
         self.xgroup = record.xgroup if record else ""
+        self.user = record.user if record else home.user()
         self.token = record.token if record else history.token
         self.config = LaunchConfig.parse(record.options if record else {})
         self.code = CodeSpec.parse(record.container_spec if record else {})
         # In a shared history, other people's launches keep their files in their own homes.
-        self.is_from_this_home = not record or history.is_in_home or record.home == str(home.path())
-        self.folder = layout.launch_folder(self.token, self.code.work_dir)
+        self.is_from_this_home = not record or history.is_in_home or _is_this_home(record)
+        self.history_token = history.token
         self.lease = SupervisorLease(history.token, self.token)
+
+    @property
+    def is_colleagues(self) -> bool:
+        """If so, the paths and credentials that it recorded are not ours to use."""
+        return not self.is_from_this_home and self.user != home.user()
+
+    @cached_property
+    def _work_dir(self) -> str | None:
+        """What we copy from another home's remote jobs goes in our own, never in its work_dir."""
+        return self.code.work_dir if self.is_from_this_home or self.has_files_here else None
+
+    @cached_property
+    def folder(self) -> Path:
+        return layout.launch_folder(self.token, self._work_dir)
+
+    @cached_property
+    def bucket(self) -> "Bucket":
+        """Its artifact store. Only for a launch that has one."""
+        from caliban.artifacts.bucket import Bucket
+
+        assert self.config.artifacts.store
+        return Bucket(self.config.artifacts.store)
+
+    @property
+    def uploads_itself(self) -> bool:
+        """Whether its jobs keep their files in the artifact store, with no help from here."""
+        return self.keeps_outputs and storage_of(self.backend).location == self.bucket.url
+
+    def is_only_in_store(self, job: JobRecord) -> bool:
+        """Whether the job's log and outputs must be read from the artifact store."""
+        if not self.config.artifacts.store or not job.claimed:
+            return False
+        if self.has_files_here:
+            return job.started is not None and not os.path.exists(self.job_folder(job.number))
+        return not self.is_from_this_home
+
+    def copy_paths(self, job: JobRecord) -> JobPaths:
+        """Where this home keeps what it has downloaded of such a job."""
+        return JobPaths(layout.copies_folder(self.history_token) / self.token / str(job.number))
 
     @cached_property
     def hosted(self) -> HostedLaunch | None:
@@ -79,7 +122,8 @@ class Launch:
         backend_class = registry.load(self.platform)
         defaults = {option.name: option.fallback for option in backend_class.options}
         project = Path(self.code.project) if self.record else None
-        options = defaults | self.config.to_mapping()
+        config = self.config.without_personal_options() if self.is_colleagues else self.config
+        options = defaults | config.to_mapping()
         context = Context(options, self._environ, project=project)
         if self.hosted:
             from caliban.hosts.backend import HostBackend
@@ -91,9 +135,37 @@ class Launch:
     def snapshot(self) -> Snapshot | None:
         if self.record is None:
             return None
-        templates = layout.git_templates(self.token, self.code.work_dir)
-        return layout.snapshot(self._history.token, self.code)._replace(
-            git_templates=str(templates)
+        code = self.code
+        may_download = self.config.artifacts.store or not self.is_from_this_home
+        if may_download and not self.has_code_here:
+            code = replace(code, work_dir=None)  # That is where `require_code` puts it.
+        templates = layout.git_templates(self.token, code.work_dir)
+        return layout.snapshot(self.history_token, code)._replace(git_templates=str(templates))
+
+    @property
+    def has_code_here(self) -> bool:
+        """Whether its frozen code is where the launch put it."""
+        store = layout.snapshot_store(self.history_token, self.code.work_dir)
+        return store.has_manifest(self.code.code or "")
+
+    def require_code(self) -> None:
+        """Download its frozen code if this machine lacks it. Raises CalibanError."""
+        if self.snapshot is None or self.snapshot.store.has_manifest(self.snapshot.digest):
+            return
+        if self.config.artifacts.store:
+            from caliban.artifacts.code import StoredCode
+
+            code = StoredCode(self.bucket, self.history_token)
+            code.download(self.snapshot.digest, self.snapshot.store)
+        elif not self.is_from_this_home:
+            raise self._elsewhere(f"The frozen code of {printable(self.xgroup)} is")
+
+    def _elsewhere(self, subject: str) -> CalibanError:
+        assert self.record
+        place = printable(f"{self.code.work_dir or self.record.home} on {self.record.host}")
+        return CalibanError(
+            f"{subject} in {place}, out of reach from here. Jobs that are launched with an "
+            "--artifact_store share their code, logs and outputs with the whole team."
         )
 
     @cached_property
@@ -177,9 +249,7 @@ class Launch:
         if not self.has_files_here or not job.started or os.path.exists(folder):
             return
         if self.record and not self.is_from_this_home:
-            raise CalibanError(
-                f"The files of job {job.id} are in {self.record.home} on {self.host}."
-            )
+            raise self._elsewhere(f"The files of job {job.id} are")
         raise CalibanError(f"The folder of job {job.id} is gone, or not mounted: {folder}")
 
     def code_of(self, job: JobRecord) -> CodeSpec:
@@ -193,7 +263,7 @@ class Launch:
         """A retry, or an attempt with `--keep_outputs`, works in that of the first attempt."""
         if job.outputs_of is None:
             return self.job_paths(job.number).outputs
-        folder = layout.launch_folder(self.outputs_token, self.code.work_dir)
+        folder = layout.launch_folder(self.outputs_token, self._work_dir)
         return JobPaths(folder / str(job.outputs_of)).outputs
 
     def ref(self, job: LiveJob | JobRecord) -> JobRef:
@@ -211,7 +281,14 @@ class Launch:
             grace=DEFAULT_GRACE if job.stop_grace is None else job.stop_grace,
             details=job.details,
             mlflow=self._uses_mlflow,
+            is_colleagues=self.is_colleagues,
         )
+
+
+def _is_this_home(record: LaunchRecord) -> bool:
+    """Two people may each have a home at this path, as /root/.caliban, on machines of their own."""
+    is_ours = record.user == home.user() or record.host == home.host()
+    return record.home == str(home.path()) and is_ours
 
 
 class Launches:

@@ -2,6 +2,8 @@
 
     HOME/launches/HISTORY/HOST/LAUNCH.lock   The supervisor's lease.
     HOME/launches/HISTORY/HOST/LAUNCH.env    The launch's environment, while it has jobs to start.
+    HOME/launches/HISTORY/LAUNCH.upload      The uploader's lock.
+    HOME/copies/HISTORY/LAUNCH/JOB/          Copies of what is only in the artifact store.
     WORK/code/HISTORY/                       Frozen code.
     WORK/jobs/LAUNCH/JOB/                    A job's log and outputs.
     WORK/jobs/LAUNCH/guards/                 What stands in front of uv and the like on jobs' PATH.
@@ -42,3 +44,11 @@ def git_templates(launch_token: str, work_dir: str | None) -> Path:
 
 def leases_folder(history_token: str) -> Path:
     return home.path() / "launches" / history_token / home.host()
+
+
+def upload_lock(history_token: str, launch_token: str) -> Path:
+    return home.path() / "launches" / history_token / f"{launch_token}.upload"
+
+
+def copies_folder(history_token: str) -> Path:
+    return home.path() / "copies" / history_token

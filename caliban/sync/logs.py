@@ -2,7 +2,7 @@
 
 Local and Slurm jobs write that file themselves. For other platforms it is an archive, which is
 extended from the platform whenever someone needs it. A cursor file beside the archive records how
-far it has got.
+far it has got. The log of a job that is only in the artifact store is a copy; see `log_copies`.
 """
 
 import json
@@ -35,7 +35,12 @@ class _Cursor(NamedTuple):
 
 def path(launch: Launch, job: JobRecord | JobRef, replica: str | None = None) -> Path:
     """The log file of a job, or of one of its replicas. It may not exist yet."""
-    paths = JobPaths(job.folder) if isinstance(job, JobRef) else launch.job_paths(job.number)
+    if isinstance(job, JobRef):
+        paths = JobPaths(job.folder)
+    elif launch.is_only_in_store(job):
+        paths = launch.copy_paths(job)
+    else:
+        paths = launch.job_paths(job.number)
     if replica is None:
         return paths.log
     replicas = launch.backend.replicas()
@@ -49,7 +54,12 @@ def path(launch: Launch, job: JobRecord | JobRef, replica: str | None = None) ->
 
 def refresh(launch: Launch, job: JobRecord, replica: str | None = None) -> None:
     """Bring the log file up to date. Raises CalibanError if that cannot be done."""
-    if launch.has_files_here or job.claimed is None:
+    if launch.is_only_in_store(job):
+        from caliban.sync import log_copies
+
+        is_lead = replica is None or replica == launch.backend.replicas()[0]
+        log_copies.refresh(launch, job, path(launch, job, replica), None if is_lead else replica)
+    elif launch.has_files_here or job.claimed is None:
         launch.require_folder(job)
     else:
         _extend_archive(launch, launch.ref(job), replica, job.status.is_terminal())

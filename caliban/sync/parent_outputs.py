@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from caliban.config.launch import LineageConfig
 from caliban.errors import UsageError
-from caliban.platform.output_storage import StoredFile, storage_of
+from caliban.platform import output_globs
+from caliban.platform.output_storage import StoredFile
 from caliban.store.records import JobRecord
-from caliban.sync import output_globs
+from caliban.sync import outputs
 from caliban.sync.launches import Launch
 from caliban.text import phrases
 
@@ -48,8 +49,7 @@ def choose(launch: Launch, parent: JobRecord, lineage: LineageConfig, subfolder:
     the platform cannot be asked.
     """
     require_outputs(launch, parent, lineage)
-    launch.require_folder(parent)
-    stored = storage_of(launch.backend).list(launch.ref(parent))
+    stored = outputs.storage(launch, parent).list(launch.ref(parent))
     for glob in lineage.parent_files:
         if not output_globs.matching(stored, [glob]):
             raise _no_match(f"--files {glob!r}", parent, stored)

@@ -29,7 +29,8 @@ class SyncReport:
     ended: list[int] = field(default_factory=list)  # The jobs that were just seen to end.
     stale: set[int] = field(default_factory=set)  # The jobs that could not be checked.
     unreachable: dict[str, str] = field(default_factory=dict)  # What went wrong, by platform.
-    other_hosts: set[str] = field(default_factory=set)  # These have jobs that only they can check.
+    # These have jobs that can be checked only from another machine or another home.
+    elsewhere: set[Launch] = field(default_factory=set)
     poll_interval: float = 0  # The least seconds to wait before asking the platforms again.
     paused: list[Launch] = field(default_factory=list)  # These have a queue and no supervisor.
     # Those among them whose queued jobs have not reached the host that is to run them.
@@ -141,7 +142,7 @@ def _reconcile_launch(
 ) -> None:
     if not launch.can_be_polled:
         report.stale.update(job.id for job in jobs)
-        report.other_hosts.add(launch.host)
+        report.elsewhere.add(launch)
         return
     # The lease of a launch from another host cannot be seen, so it is taken to be held.
     with launch.lease.keep_free() if launch.is_from_here else nullcontext(False) as is_free:
@@ -178,7 +179,7 @@ def _look_at_hosts(
         others = [launch for launch in hosted.values() if launch.hosted and launch.id not in own]
         of_others = Selection(launches=[launch.id for launch in others], statuses=UNFINISHED)
         report.stale.update(queries.job_ids(connection, of_others))
-    report.other_hosts.update(launch.host for launch in others)
+    report.elsewhere.update(others)
     to_ask = [(record, own[record.id]) for record in records if record.id in own]
     if not to_ask:
         return

@@ -16,7 +16,7 @@ CONDA_PACKAGES=(
 # Environment managers for jobs to run through. They bring a Python, so they are kept off the PATH.
 MANAGER_PACKAGES=(conda pixi poetry uv python=3.11)
 # Builds have no network, so what they install is fetched now. The base image has Python 3.11.
-WHEELS=(setuptools wheel uv notebook)
+WHEELS=(setuptools wheel uv notebook obstore)
 WHEELS+=(kubernetes==35.0.0) # the oldest client that Caliban declares
 TENSORFLOW=tensorflow-cpu==2.21.0
 
@@ -55,6 +55,7 @@ install_from_conda_forge() {
 install_tools() {
     install_from_conda_forge tools "${CONDA_PACKAGES[@]}"
     install_from_conda_forge apptainer apptainer
+    install_from_conda_forge seaweedfs seaweedfs
     # The tests make a local channel of these packages' archives.
     CONDA_PKGS_DIRS=$CACHE/conda-packages install_from_conda_forge managers "${MANAGER_PACKAGES[@]}"
 }

@@ -13,6 +13,7 @@ import pytest
 from caliban.cli.args.grammar import COMMANDS, EXPANSION
 from tests.support import testbed
 from tests.support.google_cloud.services import PROJECT
+from tests.support.stores import new_s3_store
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -116,10 +117,23 @@ def in_the_example_with_hosts(workspace, request):
     return in_the_example(workspace, request) | with_hosts(workspace, request) | on_a_host
 
 
-def with_a_server(workspace, request):
+def with_a_team(workspace, request):
     workspace.run("train.py")
-    url = "postgresql://me:password@db.example.org/caliban"
-    return {url: request.getfixturevalue("postgres"), "~/.caliban": workspace.home}
+    database = request.getfixturevalue("postgres")
+    store = new_s3_store(request.getfixturevalue("monkeypatch"))
+    colleague = {
+        "CALIBAN_USER": "colleague",
+        "CALIBAN_HOME": str(workspace.root / "colleague"),
+        "CALIBAN_DB_URL": database,
+        "CALIBAN_ARTIFACT_STORE": store,
+    }
+    workspace.run("-g", "tuning", "--sweep=lr=0.1,0.2", "train.py", env=colleague)
+    return {
+        "postgresql://me:password@db.example.org/caliban": database,
+        "s3://my-lab/caliban": store,
+        "~/.caliban": workspace.home,
+        "run --from": "run --yes --from",
+    }
 
 
 # Each prepares the workspace, and returns the real names to put in place of the page's examples.
@@ -135,7 +149,7 @@ SET_UPS = {
     "kubernetes": with_a_cluster,
     "google-cloud": with_google,
     "slurm": with_slurm,
-    "teams": with_a_server,
+    "teams": with_a_team,
 }
 
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import subprocess
 import sys
 import sysconfig
 import venv
@@ -162,3 +163,30 @@ def test_slurm_jobs_that_were_pending_run_under_todays_shim(workspace, installat
     assert bad_setup["message"] == "Could not start: a --setup line exited with code 9"
     assert distributed["message"] == "worker-1: Exited with code 7."
     assert ids_that_ran(workspace) == [1, 2, 3, 4, 5]
+
+
+def test_a_shared_history_is_not_migrated_under_a_colleagues_running_jobs(
+    workspace, postgres, monkeypatch
+):
+    monkeypatch.setenv("CALIBAN_DB_URL", postgres)
+    release = Installation(workspace.root / "release")
+    release.install_release()
+    colleague = workspace.environ(LOGNAME="colleague")
+    start = [release.command, "run", "--detach", *SWEEP, "job.py", "--", "--hold"]
+    subprocess.run(start, env=colleague, check=True)
+    workspace.await_runs(1)
+    workspace.env["CALIBAN_USER"] = "upgraded"
+
+    said = workspace.call("status", code=1).stderr
+    assert "colleague still has jobs under way" in said and "caliban migrate" in said
+    asked = workspace.call("migrate", code=1).stderr
+    subprocess.run([release.command, "status"], env=colleague, check=True)
+    testbed.output(*shlex.split(asked.partition("take a backup first: ")[2].splitlines()[0]))
+    assert "CREATE TABLE public.jobs" in (workspace.project / "caliban-backup.sql").read_text()
+
+    done = workspace.json("migrate", "--yes")
+    assert (done["from"], done["migrated"], done["active"][0]["jobs"]) == ("0001", True, 5)
+    assert "up to date" in workspace.call("migrate").stdout
+    workspace.release()
+    jobs = json.loads(workspace.caliban("wait", "--user=colleague", "--json", code=1).stdout)
+    assert [(job["status"], job["exit_code"]) for job in jobs] == RESULTS

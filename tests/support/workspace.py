@@ -133,7 +133,7 @@ class Workspace:
 
     def finish(self, process, code=0, input=None):
         out, err = process.communicate(input, timeout=300)
-        return _checked(process.args, process.returncode, out, err, code)
+        return checked(process.args, process.returncode, out, err, code)
 
     def caliban(self, *words, code=0, env=None, input=""):
         """Caliban as a real process, run to its end."""
@@ -179,7 +179,7 @@ class Workspace:
         ):
             returned = program.main()
         texts = (stream.buffer.getvalue().decode(errors="surrogateescape") for stream in (out, err))
-        return _checked(words, returned, *texts, code)
+        return checked(words, returned, *texts, code)
 
     def json(self, command, *words, **keywords):
         return json.loads(self.call(command, "--json", *words, **keywords).stdout)
@@ -199,7 +199,8 @@ class Workspace:
             with psycopg.connect(url) as connection:
                 cursor = connection.execute(statement)
                 return cursor.fetchall() if cursor.description else []
-        with closing(sqlite3.connect(self.home / "history.db", timeout=60)) as connection:
+        file = url.removeprefix("sqlite:///") or self.home / "history.db"
+        with closing(sqlite3.connect(file, timeout=60)) as connection:
             rows = connection.execute(statement).fetchall()
             connection.commit()
         return rows
@@ -229,6 +230,9 @@ class Workspace:
     def supervisors(self):
         return self.processes("caliban.launch.supervisor")
 
+    def uploaders(self):
+        return self.processes("caliban.supervisor.uploader")
+
     def shims(self):
         return self.processes("caliban.runtime.shim")
 
@@ -247,7 +251,7 @@ class Workspace:
         for process in self._started:
             with process:
                 pass
-        for log in self.root.rglob("supervisor.log"):
+        for log in (*self.root.rglob("supervisor.log"), *self.root.rglob("*.upload")):
             assert "Traceback" not in log.read_text(errors="replace"), log.read_text()
 
 
@@ -258,7 +262,7 @@ def has_our_traceback(text):
     return starts_with_one or any(Path(frame).is_relative_to(PACKAGE) for frame in frames)
 
 
-def _checked(words, returned, out, err, expected):
+def checked(words, returned, out, err, expected):
     assert returned == expected, f"{words} exited with {returned}\n{out}\n{err}"
     assert not has_our_traceback(err), err
     return subprocess.CompletedProcess(words, returned, out, err)

@@ -53,8 +53,12 @@ USER = Option(
     parse=options.text,
     metavar="NAME",
 )
+ALL_USERS = Option("all_users", "The jobs of everyone who shares the history.")
 # For a command that takes one job, a group is only where a selector looks.
-SCOPE = XGROUP._replace(help="Look for best or last in this group (default: your latest).")
+SCOPE = (
+    XGROUP._replace(help="Look for best or last in this group (default: your latest)."),
+    USER._replace(help="Look for groups, best and last among this user's (default: yours)."),
+)
 WHERE = Option(
     "where",
     "Keep only the jobs that meet this condition, such as 'lr<0.01', tag=paper or 'duration>1h'.",
@@ -72,6 +76,7 @@ _CHANGING_JOBS = (XGROUP, WHERE, DRY_RUN, YES, JSON)
 _RANKING_JOBS = (
     XGROUP,
     USER,
+    ALL_USERS,
     Option(
         "metric",
         "Show this metric. Repeat it for several.",
@@ -145,6 +150,7 @@ _COMMANDS = (
             XGROUP,
             WHERE,
             USER,
+            ALL_USERS,
             Option("max_jobs", "Show the newest N jobs; 0 is all.", options.count, "N"),
             Option(
                 "state",
@@ -159,13 +165,13 @@ _COMMANDS = (
         ),
         shortenable="xgroup max_jobs",
     ),
-    Command(name="show", summary="Show one job in full.", operands="JOB", options=(SCOPE, JSON)),
+    Command(name="show", summary="Show one job in full.", operands="JOB", options=(*SCOPE, JSON)),
     Command(
         name="logs",
         summary="Print a job's output.",
         operands="JOB",
         options=(
-            SCOPE,
+            *SCOPE,
             Option("follow", "Keep printing until the job ends.", short="-f"),
             Option("tail", "Start N lines from the end.", options.count, "N", short="-n"),
             Option("raw", "Print the bytes as they were written."),
@@ -187,6 +193,7 @@ _COMMANDS = (
         options=(
             XGROUP,
             WHERE,
+            USER,
             follow_up.FILES._replace(help=f"Copy only the outputs that match this. {_GLOB_HELP}"),
             DRY_RUN,
             YES,
@@ -198,7 +205,7 @@ _COMMANDS = (
         name="checkout",
         summary="Write a job's frozen code to a folder.",
         operands="JOB [DIR]",
-        options=(SCOPE, DRY_RUN, JSON),
+        options=(*SCOPE, DRY_RUN, JSON),
     ),
     Command(
         name="wait",
@@ -356,7 +363,7 @@ _COMMANDS = (
         summary="Show a job's metrics; with --json, every point.",
         operands="JOB",
         options=(
-            SCOPE,
+            *SCOPE,
             JSON,
             Option("explain", "Say where each metric was found, and what was passed over and why."),
             Option("sources", "With --json, say where each point is from."),
@@ -402,7 +409,7 @@ _COMMANDS = (
         name="diff",
         summary="Compare two jobs: parameters, metrics, code and packages.",
         operands="JOB JOB",
-        options=(SCOPE, JSON),
+        options=(*SCOPE, JSON),
     ),
     Command(
         name="dashboard",
@@ -412,6 +419,7 @@ _COMMANDS = (
             XGROUP,
             WHERE,
             USER,
+            ALL_USERS,
             Option("port", "Listen on this port (default: any free one).", _port, "N", short="-p"),
             Option("writable", "Allow tags, notes, stopping and resubmitting from the page."),
             Option("export", "Write one self-contained page instead.", options.path, "FILE.html"),
@@ -526,6 +534,11 @@ _COMMANDS = (
             JSON,
         ),
         module="import_history",
+    ),
+    Command(
+        name="migrate",
+        summary="Bring a shared history up to this release's schema, while others are using it.",
+        options=(DRY_RUN, YES, JSON),
     ),
     Command(
         name="hosts",

@@ -26,6 +26,10 @@ def main(client: Client, invocation: Invocation) -> int:
         removed.append(f"{phrases.plural(garbage.environments, 'environment')} from hosts")
     if garbage.cleared_jobs:
         removed.append(f"{phrases.plural(garbage.cleared_jobs, 'finished job')} from clusters")
+    if garbage.job_folders:
+        removed.append(f"the files of {phrases.plural(garbage.job_folders, 'deleted job')}")
+    if garbage.stored_size:
+        removed.append(f"{phrases.size(garbage.stored_size)} from the artifact store")
     if flags.json:
         print_object(
             {
@@ -34,6 +38,8 @@ def main(client: Client, invocation: Invocation) -> int:
                 "images": garbage.images,
                 "environments": garbage.environments,
                 "cleared": garbage.cleared_jobs,
+                "job_folders": garbage.job_folders,
+                "store_bytes": garbage.stored_size,
             }
         )
     elif removed:

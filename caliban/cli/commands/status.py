@@ -42,6 +42,8 @@ def main(client: Client, invocation: Invocation) -> int:
     else:
         print(_render(client, listed, report, flags.max_jobs), flush=True)
     job_output.print_sync_notices(report)
+    for notice in client.uploads.notices():
+        terminal.notice(notice)
     return 0
 
 
@@ -50,7 +52,8 @@ def _watch(client: Client, jobs: Selection, listed: Selection, flags: Flags) -> 
     previous = None
     while True:
         report = client.jobs.refresh_unless_busy(jobs, ask=not flags.cached)
-        screen = "\n".join([*sync_notices(report), _render(client, listed, report, flags.max_jobs)])
+        notices = [*sync_notices(report), *client.uploads.notices()]
+        screen = "\n".join([*notices, _render(client, listed, report, flags.max_jobs)])
         if terminal.is_terminal():
             terminal.redraw(screen)
         elif screen != previous:
@@ -67,8 +70,11 @@ def _render(client: Client, listed: Selection, report: SyncReport, max_jobs: int
         text = "No jobs yet. Start some with: caliban run SCRIPT"
         users = client.jobs.users()
         if users:
-            text += "\n" + printable(f"--user shows those of {phrases.listed(users)}.")
+            text += "\n" + printable(
+                f"--all_users or --user shows those of {phrases.listed(users)}."
+            )
         return text
+    headers = ["GROUP", "JOBS", "STATES", "CREATED"]
     rows = [
         [
             group.name,
@@ -78,16 +84,21 @@ def _render(client: Client, listed: Selection, report: SyncReport, max_jobs: int
         ]
         for group in overview.groups
     ]
-    parts = [table(["GROUP", "JOBS", "STATES", "CREATED"], rows, never_cut=(1,), droppable=1)]
+    if len({group.user for group in overview.groups}) > 1:
+        headers.insert(1, "USER")
+        for row, group in zip(rows, overview.groups, strict=True):
+            row.insert(1, group.user)
+    parts = [table(headers, rows, never_cut=(headers.index("JOBS"),), droppable=1)]
     if overview.jobs:
         parts.append(job_output.jobs_table(overview.jobs, overview.peers))
     else:
         parts.append("No jobs match.")
     notes = [printable(f"{group.name}: {group.note}") for group in overview.groups if group.note]
     notes += _search_notes(client, overview)
+    notes += client.uploads.losses([job.id for job in overview.jobs])
     if notes:
         parts.append("\n".join(notes))
-    if overview.has_more_jobs and listed.user is None:
+    if overview.has_more_jobs and listed.names_jobs:
         parts.append("There are more jobs; --max_jobs 0 shows all.")
     elif overview.has_more_jobs:
         parts.append("There are more jobs; -g GROUP shows a group's, and --max_jobs 0 shows all.")

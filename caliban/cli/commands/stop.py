@@ -45,6 +45,14 @@ def main(client: Client, invocation: Invocation) -> int:
         job_output.print_sync_notices(report)
         terminal.error("The stop is recorded. A later caliban status finishes it.")
         return 1
+    still_there = client.jobs.ids(unfinished.having(UNFINISHED)) if report.elsewhere else []
+    if still_there and not flags.dry_run:
+        owners = {f"{launch.user} on {launch.host}" for launch in report.elsewhere}
+        terminal.error(
+            f"Requested, but not stopped: {phrases.job_ids(still_there)}. The stop is recorded, "
+            f"and the next caliban command by {printable(' or '.join(sorted(owners)))} finishes it."
+        )
+        return 1
     return 0
 
 
@@ -52,9 +60,4 @@ def _describe_outcome(client: Client, jobs: Selection, report: SyncReport) -> st
     outcome = f"{phrases.counts(client.jobs.counts(jobs)) or 'The search is stopped'}."
     if report.stale:
         outcome = f"As last seen: {outcome}"
-    if report.other_hosts:
-        hosts = printable(", ".join(sorted(report.other_hosts)))
-        outcome += (
-            f" The stop is recorded for the jobs on {hosts}, and that host will carry it out."
-        )
     return outcome

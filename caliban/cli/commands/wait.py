@@ -36,4 +36,6 @@ def main(client: Client, invocation: Invocation) -> int:
         job_output.print_json(client.jobs.iterate(watch.selection, progress.report))
     else:
         summary.print_ending(client, watch, progress)
+    if flags.timeout is None:
+        client.uploads.finish(watch.selection)
     return summary.exit_code(progress)

@@ -90,6 +90,9 @@ def jobs_table(jobs: Sequence[Job], peers: Sequence[Job] = ()) -> str:
         len({job.host for job in members if job.host}) > 1 for members in by_group.values()
     )
     headers = ["JOB", "STATE", "TIME"]
+    has_several_users = len({job.user for job in jobs}) > 1
+    if has_several_users:
+        headers.append("USER")
     if shares_hosts:
         headers.append("HOST")
     headers += varying[jobs[0].xgroup] if is_one_group else ["GROUP", "PARAMETERS"]
@@ -99,6 +102,8 @@ def jobs_table(jobs: Sequence[Job], peers: Sequence[Job] = ()) -> str:
     rows = []
     for job in jobs:
         row: list[object] = [job.id, job.status, elapsed(job) or "-"]
+        if has_several_users:
+            row.append(job.user)
         if shares_hosts:
             row.append(job.host or "-")
         if is_one_group:

@@ -18,16 +18,19 @@ _MAX_PARAMETERS_EXPLAINED = 6
 
 def jobs_table(table: Table, jobs: Sequence[Row], metrics: Sequence[str] = ()) -> str:
     metrics = metrics or table.metrics[:_MAX_METRICS]
+    has_several_users = len({job.launch.user for job in table.jobs if job.launch}) > 1
     rows = [
         [
             job.id,
             job.status,
+            *([job.fact("user")] if has_several_users else []),
             *(parameters.cell(job, name) for name in table.params),
             *(number(table.value(job, name)) for name in metrics),
         ]
         for job in jobs
     ]
-    return _lay_out(table, ["JOB", "STATE"], table.params, metrics, rows)
+    headers = ["JOB", "STATE", "USER"] if has_several_users else ["JOB", "STATE"]
+    return _lay_out(table, headers, table.params, metrics, rows)
 
 
 def settings_table(table: Table, settings: Sequence[Setting], metrics: Sequence[str] = ()) -> str:

@@ -12,7 +12,7 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from caliban.image.logins import Login
     from caliban.platform.kubernetes.client import Client
     from caliban.platform.kubernetes.code_transfer import CodeTransfer
+    from caliban.platform.kubernetes.pod_uploads import PodUploads
     from caliban.platform.kubernetes.pods import Pod
 
 _Result = TypeVar("_Result")
@@ -60,7 +61,7 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
     supports_root = True
     options: ClassVar[Sequence[Option]] = OPTIONS
     has_fleeting_logs = True
-    outputs_flag = "--output_volume CLAIM"
+    outputs_flag = "--output_volume CLAIM, or a bucket as --artifact_store"
     pace = 0.5
     restarts_lone_jobs = True
     # Small enough to schedule anywhere. With no limit, a job can use what its node has spare.
@@ -93,7 +94,7 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
         return f"on the cluster {self.config.context}, in {self.config.namespace}"
 
     def keeps_outputs(self) -> bool:
-        return bool(self.config.output_volume)
+        return bool(self.config.output_volume or self.config.pod_store)
 
     def examine(self) -> str:
         address = self.configured_address()
@@ -123,7 +124,10 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
         notify = self.context.notify
         preflight.check_permissions(client, self._kind, self.config, notify)
         preflight.check_manifest(client, self._kind, self.render(Task(program, [])), notify)
-        return {**(recorded or image.for_cluster(client)), "cluster": address}
+        environment = recorded or image.for_cluster(client)
+        if self.config.pod_store:
+            self._pod_uploads.check(environment, notify)
+        return {**environment, "cluster": address}
 
     def render(self, task: Task) -> dict[str, Any]:
         return manifest.render(self._kind, self.pod_template, self.replica_group, self.config, task)
@@ -143,6 +147,10 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
             return [code_maps, *(Busy(str(code_maps)) for _ in jobs[1:])]
 
         def submit_one(job: JobRef) -> Outcome:
+            if self.config.pod_store:
+                group, name = self.replica_group, self._object_name(job)
+                lead_host = self._kind.lead_host(name, group) if group else None
+                job = self._pod_uploads.with_variables(job, lead_host)
             bound = manifest.bind(job, self._object_name(job), code_maps)
             return submitter.submit(bound, self._auxiliaries(job))
 
@@ -178,28 +186,36 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
         first_uid = logs.first_pod_uid(job.details, replica)
         client, pods = self._client_for(job), self._pods(job, replica)
         saved = None
-        if self.config.saves_logs and replica == self._lead and job.details.get("ran"):
-            staging = JobPaths(job.folder).recovered_log
+        may_have_copy = replica == self._lead and job.details.get("ran")
+        staging = JobPaths(job.folder).recovered_log
+        if may_have_copy and self.config.pod_store:
+            saved = SavedLogs(partial(self._pod_uploads.download_logs, job), staging)
+        elif may_have_copy and self.config.saves_logs:
             saved = SavedLogs.find(
                 client, self._kind, self.replica_group, self._manifest(job), pods, staging
             )
         return logs.read(client, pods, first_uid, cursor, saved)
 
     def fetch_outputs(self, job: JobRef, folder: Path) -> None:
-        if not self.config.output_volume:
+        if not self.keeps_outputs():
             raise CalibanError(f"Job {job.id} had no --output_volume, so its files ended with it.")
-        self.fetch_matching(job, folder, ["*"])
+        running = self._running_lead(job)
+        if self.config.pod_store and not running:
+            self._pod_uploads.storage.download_matching(job, folder, ["*"])
+        else:
+            self._fetch_through_pod(job, running, folder, ["*"])
 
     def fetch_matching(self, job: JobRef, folder: Path, patterns: Sequence[str]) -> None:
-        from caliban.platform.kubernetes import outputs
-
-        if not self.config.output_volume:
+        if not self.keeps_outputs():
             return
-        running = next((pod for pod in self._pods(job, self._lead) if pod.is_running), None)
-        outputs.fetch(self._client_for(job), running, self._lead_template(job), folder, patterns)
+        running = self._running_lead(job)
+        if self.config.pod_store and not running:
+            self._pod_uploads.download_any_matching(job, folder, patterns)
+        else:
+            self._fetch_through_pod(job, running, folder, patterns)
 
     def output_storage(self) -> OutputStorage:
-        return self._volume_storage
+        return self._pod_uploads.storage if self.config.pod_store else self._volume_storage
 
     def runs_entry_point(self) -> bool:
         return not self.config.image.image_tag
@@ -237,7 +253,10 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
         """The address of the cluster that a job was submitted to."""
         if "cluster" not in job.environment:
             raise Unreachable(f"Job {job.id} does not say which cluster has it.")
-        return dict(job.environment["cluster"])
+        address = dict(job.environment["cluster"])
+        if job.is_colleagues and "files" in address:  # Only the user's own kubeconfig is read.
+            address["files"] = []
+        return address
 
     def connect(self, address: Address) -> "Client":
         return kubeconfig.connect(address, self.context.environ)
@@ -320,12 +339,23 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
         client.delete(self._kind.resource, self._object_name(job), propagationPolicy="Foreground")
         # The pods are being deleted already, and this only sets their grace period. It is never 0,
         # because Kubernetes would then drop a pod without waiting for its processes to end.
+        seconds = max(1, math.ceil(job.grace))
+        if self.config.pod_store and job.grace:
+            seconds += template.UPLOAD_MARGIN
         with suppress(ApiError):
             client.delete(
-                "v1/pods",
-                labelSelector=f"{names.JOB}={job.name}",
-                gracePeriodSeconds=max(1, math.ceil(job.grace)),
+                "v1/pods", labelSelector=f"{names.JOB}={job.name}", gracePeriodSeconds=seconds
             )
+
+    def _running_lead(self, job: JobRef) -> "Pod | None":
+        return next((pod for pod in self._pods(job, self._lead) if pod.is_running), None)
+
+    def _fetch_through_pod(
+        self, job: JobRef, running: "Pod | None", folder: Path, patterns: Sequence[str]
+    ) -> None:
+        from caliban.platform.kubernetes import outputs
+
+        outputs.fetch(self._client_for(job), running, self._lead_template(job), folder, patterns)
 
     def _pods(self, job: JobRef, replica: str) -> list["Pod"]:
         """The pods that one replica has now, oldest first."""
@@ -361,6 +391,12 @@ class KubernetesBackend(ReplicatedBackend, HasRemoteStorage):
 
     def _lead_template(self, job: JobRef) -> Json:
         return self._kind.lead_template(self._manifest(job)["spec"])
+
+    @cached_property
+    def _pod_uploads(self) -> "PodUploads":
+        from caliban.platform.kubernetes.pod_uploads import PodUploads
+
+        return PodUploads(self.config, self.context.options)
 
     @cached_property
     def _volume_storage(self) -> OutputStorage:

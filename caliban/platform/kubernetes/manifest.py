@@ -58,7 +58,12 @@ def _command(
         command = ["/bin/sh", "-c", _UNPACK_CODE, "unpack", *command]
     if group:
         command = [*kind.launcher(group), *command]
-    return [escape_dollars(word) for word in (*_init(group, config), *command)]
+    command = [*_init(group, config), *command]
+    if config.pod_store:
+        from caliban.artifacts import pod_program
+
+        command = [*pod_program.COMMAND, *command]
+    return [escape_dollars(word) for word in command]
 
 
 def _init(group: ReplicaGroup | None, config: KubernetesConfig) -> list[str]:

@@ -192,6 +192,7 @@ class KubernetesConfig(Config):
     secret_entries: tuple[Sequence[str], ...] = option_field(SECRET)
     volume_entries: tuple[Sequence[str], ...] = option_field(VOLUME)
     output_volume: str | None = option_field(OUTPUT_VOLUME)
+    artifact_store: str | None = None  # This option is the launch's, and is only read here.
 
     resources: CloudResourceConfig = nested_field(CloudResourceConfig)
     spot: bool = option_field(job_options.SPOT)
@@ -214,6 +215,13 @@ class KubernetesConfig(Config):
     def saves_logs(self) -> bool:
         """Whether pods copy their logs to the output volume. A TrainJob can mount it only once."""
         return bool(self.output_volume) and self.has_init and self.kind != "trainjob"
+
+    @property
+    def pod_store(self) -> str | None:
+        """The artifact store, if pods keep their files there themselves. See `pod_uploads`."""
+        is_bucket = "://" in (self.artifact_store or "")  # A folder is out of their reach.
+        can_upload = is_bucket and self.has_init and not self.export
+        return self.artifact_store if can_upload and not self.output_volume else None
 
     @property
     def is_on_stock_image(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from caliban import artifacts
 from caliban.config import home
 from caliban.errors import UsageError
 from caliban.image.entry import WORKDIR
@@ -27,6 +28,8 @@ CODE_MOUNT_PATH = "/caliban/code"
 CODE_SOURCES_PLACEHOLDER = [{"configMap": {"name": PLACEHOLDER}}]
 # Seconds beyond `--grace` that a pod has, so that its first process can say how the script ended.
 GRACE_MARGIN = 2
+# And the seconds that it has to upload its outputs to the artifact store, if it is interrupted.
+UPLOAD_MARGIN = 300
 GPU_RESOURCE = "nvidia.com/gpu"
 TPU_RESOURCE = "google.com/tpu"
 ARCHITECTURE = "kubernetes.io/arch"  # The label of a node that names its kind of processor.
@@ -74,6 +77,8 @@ def build(
     ]
     if config.sends_code:
         overrides.append({"spec": _code_spec(container_name)})
+    if config.pod_store:
+        overrides.append({"spec": _store_spec(container_name)})
     if not config.spot:  # The user's template comes after this, and so may say otherwise.
         overrides.insert(0, {"metadata": {"annotations": _NO_SCALE_DOWN}})
     template = _defaults(user_template, container_name, default_requests)
@@ -190,6 +195,8 @@ def _basic_spec(config: KubernetesConfig, environ: Mapping[str, str], container_
     if secrets_as_variables:
         container["envFrom"] = [{"secretRef": {"name": name}} for name in secrets_as_variables]
     grace_margin = GRACE_MARGIN if config.has_init else 0
+    if config.pod_store:
+        grace_margin += UPLOAD_MARGIN
     spec = {
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": math.ceil(config.grace) + grace_margin,
@@ -204,7 +211,7 @@ def _basic_spec(config: KubernetesConfig, environ: Mapping[str, str], container_
 
 def _env(config: KubernetesConfig, environ: Mapping[str, str]) -> list[Json]:
     variables = config.job.split_env(environ)
-    output_dir = OUTPUT_MOUNT_PATH if config.output_volume else WORKDIR
+    output_dir = OUTPUT_MOUNT_PATH if config.output_volume or config.pod_store else WORKDIR
     values = {**variables.stored, "CALIBAN_OUTPUT_DIR": output_dir}
     env: list[Json] = [
         {"name": name, "value": escape_dollars(value)} for name, value in values.items()
@@ -212,7 +219,7 @@ def _env(config: KubernetesConfig, environ: Mapping[str, str]) -> list[Json]:
     for name in variables.from_shell:
         source = {"secretKeyRef": {"name": PLACEHOLDER, "key": name}}
         env.append({"name": name, "valueFrom": source})
-    if config.saves_logs:
+    if config.saves_logs or config.pod_store:
         env.append(
             {"name": POD_UID_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
         )
@@ -269,6 +276,14 @@ def _code_spec(container_name: str) -> Json:
         {"name": "caliban-code", "mountPath": CODE_MOUNT_PATH, "readOnly": True},
         {"name": "caliban-workdir", "mountPath": WORKDIR},
     ]
+    return {"volumes": volumes, "containers": [{"name": container_name, "volumeMounts": mounts}]}
+
+
+def _store_spec(container_name: str) -> Json:
+    """Folders on the node for the job's outputs, and for the program that uploads them."""
+    paths = {OUTPUT_VOLUME_NAME: OUTPUT_MOUNT_PATH, "caliban-store": artifacts.POD_FOLDER}
+    volumes = [{"name": name, "emptyDir": {}} for name in paths]
+    mounts = [{"name": name, "mountPath": path} for name, path in paths.items()]
     return {"volumes": volumes, "containers": [{"name": container_name, "volumeMounts": mounts}]}
 
 

@@ -229,7 +229,7 @@ def project_mounts(project: Path, linked: Sequence[str]) -> Iterator[Mount]:
 def _user_arguments(engine: str, is_rootless: bool) -> list[str]:
     """Run as the user, so that the job's outputs belong to them."""
     # The user has no account in the container, and libraries look for a name and a home.
-    words = ["--env=HOME=/tmp", f"--env=USER={home.user()}", "--security-opt=label=disable"]
+    words = ["--env=HOME=/tmp", f"--env=USER={home.login_name()}", "--security-opt=label=disable"]
     if is_rootless:  # The container's root is the user.
         words.append("--user=0:0")
         if engine == "podman":

@@ -4,6 +4,12 @@ CREATE TABLE alembic_version (
 	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
 );
 INSERT INTO "alembic_version" VALUES('0002');
+CREATE TABLE code_collections (
+	store VARCHAR NOT NULL, 
+	number INTEGER NOT NULL, 
+	until DATETIME, 
+	CONSTRAINT pk_code_collections PRIMARY KEY (store)
+);
 CREATE TABLE container_specs (
 	id INTEGER NOT NULL, 
 	user VARCHAR NOT NULL, 
@@ -109,6 +115,12 @@ CREATE TABLE job_tags (
 	CONSTRAINT fk_job_tags_job_id FOREIGN KEY(job_id) REFERENCES jobs (id)
 );
 INSERT INTO "job_tags" VALUES(1,'paper');
+CREATE TABLE job_uploads (
+	job_id INTEGER NOT NULL, 
+	loss VARCHAR, 
+	CONSTRAINT pk_job_uploads PRIMARY KEY (job_id), 
+	CONSTRAINT fk_job_uploads_job_id FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
+);
 CREATE TABLE job_usage (
 	job_id INTEGER NOT NULL, 
 	cpu_time DOUBLE, 
@@ -174,6 +186,16 @@ CREATE TABLE launch_queues (
 	CONSTRAINT pk_launch_queues PRIMARY KEY (launch_id), 
 	CONSTRAINT fk_launch_queues_launch_id FOREIGN KEY(launch_id) REFERENCES launches (id) ON DELETE CASCADE
 );
+CREATE TABLE launch_uploads (
+	launch_id INTEGER NOT NULL, 
+	store VARCHAR NOT NULL, 
+	code VARCHAR NOT NULL, 
+	has_code BOOLEAN NOT NULL, 
+	is_done BOOLEAN NOT NULL, 
+	problem VARCHAR, 
+	CONSTRAINT pk_launch_uploads PRIMARY KEY (launch_id), 
+	CONSTRAINT fk_launch_uploads_launch_id FOREIGN KEY(launch_id) REFERENCES launches (id) ON DELETE CASCADE
+);
 CREATE TABLE launches (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	xgroup_id INTEGER NOT NULL, 
@@ -193,6 +215,17 @@ CREATE TABLE launches (
 	CONSTRAINT fk_launches_container_spec_id FOREIGN KEY(container_spec_id) REFERENCES container_specs (id)
 );
 INSERT INTO "launches" VALUES(1,1,1,'20261225-22ee71ad','researcher','laptop','/home/researcher/home','LOCAL',1,'{"platform": "local", "parallel": null, "retries": 1, "link": [], "output": [], "work_dir": null, "metric_pattern": [], "minimize": null, "maximize": null, "trials": null, "search": "random", "search_seed": null, "early_stop": null, "default_mode": null, "gcloud": null, "mlflow_config": null, "uv": null, "julia_version": null, "build_time_credentials": null, "env": [], "timeout": null, "grace": 10.0, "gpus": null, "nogpu": false, "gpu_busy_share": 0.25, "in_place": false, "cpus": null, "memory": null, "runtime": "host", "cloud_key": null, "base_image": null, "dockerfile": null, "extras": [], "no_cache": false, "apt_packages": null, "dir": [], "registry": null, "image_id": null, "docker_run_args": null, "mount": [], "distributed": null, "workers": null, "procs_per_worker": null, "parameter_servers": null, "evaluators": null, "success_policy": null, "restart_policy": null, "max_restarts": null}',0,NULL,'2026-12-25 16:00:25.802958');
+CREATE TABLE leftovers (
+	id INTEGER NOT NULL, 
+	user VARCHAR NOT NULL, 
+	launch_token VARCHAR NOT NULL, 
+	number INTEGER NOT NULL, 
+	keeps_outputs BOOLEAN NOT NULL, 
+	store VARCHAR, 
+	host VARCHAR, 
+	work_dir VARCHAR, 
+	CONSTRAINT pk_leftovers PRIMARY KEY (id)
+);
 CREATE TABLE metric_chunks (
 	id INTEGER NOT NULL, 
 	job_id INTEGER NOT NULL, 
@@ -280,6 +313,8 @@ CREATE INDEX ix_job_tags_name ON job_tags (name);
 CREATE INDEX ix_job_inputs_parent_id ON job_inputs (parent_id);
 CREATE INDEX ix_job_inputs_like_id ON job_inputs (like_id);
 CREATE INDEX ix_launch_queues_queue ON launch_queues (queue);
+CREATE INDEX ix_launch_uploads_code ON launch_uploads (code);
+CREATE INDEX ix_launch_uploads_is_done ON launch_uploads (is_done);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('launches',1);
 INSERT INTO "sqlite_sequence" VALUES('jobs',3);

@@ -1,4 +1,4 @@
-"""Tables for metrics as series, saved rankings, tags and notes, usage, lineage, and queues.
+"""Tables for metrics as series, rankings, labels, usage, lineage, queues, hosts and uploads.
 
 The tables of version 0001 stay as they are. A supervisor of that version may still be writing to
 them, and their rows are converted job by job, when someone looks.
@@ -16,6 +16,7 @@ def upgrade() -> None:
     _create_label_tables()
     _create_follow_up_tables()
     _create_host_tables()
+    _create_team_tables()
 
 
 def _create_metric_tables() -> None:
@@ -128,6 +129,47 @@ def _create_host_tables() -> None:
         sa.Column("number", sa.Integer, nullable=False, autoincrement=False),
         sa.Column("moves", sa.Integer, nullable=False),
         sa.PrimaryKeyConstraint("number", name="pk_released_jobs"),
+    )
+
+
+def _create_team_tables() -> None:
+    op.create_table(
+        "launch_uploads",
+        _launch_id("launch_uploads"),
+        sa.Column("store", sa.String, nullable=False),
+        sa.Column("code", sa.String, nullable=False),
+        sa.Column("has_code", sa.Boolean, nullable=False),
+        sa.Column("is_done", sa.Boolean, nullable=False),
+        sa.Column("problem", sa.String),
+        sa.PrimaryKeyConstraint("launch_id", name="pk_launch_uploads"),
+    )
+    op.create_index("ix_launch_uploads_code", "launch_uploads", ["code"])
+    op.create_index("ix_launch_uploads_is_done", "launch_uploads", ["is_done"])
+    job_key = sa.ForeignKey("jobs.id", name="fk_job_uploads_job_id", ondelete="CASCADE")
+    op.create_table(
+        "job_uploads",
+        sa.Column("job_id", sa.Integer, job_key, nullable=False),
+        sa.Column("loss", sa.String),
+        sa.PrimaryKeyConstraint("job_id", name="pk_job_uploads"),
+    )
+    op.create_table(
+        "code_collections",
+        sa.Column("store", sa.String, nullable=False),
+        sa.Column("number", sa.Integer, nullable=False),
+        sa.Column("until", sa.DateTime),
+        sa.PrimaryKeyConstraint("store", name="pk_code_collections"),
+    )
+    op.create_table(
+        "leftovers",
+        sa.Column("id", sa.Integer, nullable=False),
+        sa.Column("user", sa.String, nullable=False),
+        sa.Column("launch_token", sa.String, nullable=False),
+        sa.Column("number", sa.Integer, nullable=False),
+        sa.Column("keeps_outputs", sa.Boolean, nullable=False),
+        sa.Column("store", sa.String),
+        sa.Column("host", sa.String),
+        sa.Column("work_dir", sa.String),
+        sa.PrimaryKeyConstraint("id", name="pk_leftovers"),
     )
 
 

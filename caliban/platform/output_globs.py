@@ -4,6 +4,7 @@ A glob matches the end of a path, so `*.pt` and `out/last.pt` match at any depth
 one name, and `**` crosses folders. A glob that matches a folder takes all that is in it.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -46,11 +47,19 @@ def with_link_targets(stored: Sequence[StoredFile], chosen: Sequence[StoredFile]
     return [file.path for file in by_age]
 
 
-def _matcher(glob: str) -> Callable[[str], bool]:
+def regular_expression(glob: str) -> str:
+    """One that matches the same paths, if it is searched for. Raises UsageError."""
     from pathspec import GitIgnoreSpec
 
     ending = glob.removeprefix("./").strip("/")
     if ending:  # Otherwise it would match every folder.
         with suppress(ValueError):
-            return GitIgnoreSpec.from_lines([f"**/{ending}"]).match_file
+            (pattern,) = GitIgnoreSpec.from_lines([f"**/{ending}"]).patterns
+            if pattern.regex:
+                return str(pattern.regex.pattern)
     raise UsageError(f"{glob!r} is not a glob. Write one such as '*.pt'.")
+
+
+def _matcher(glob: str) -> Callable[[str], bool]:
+    pattern = re.compile(regular_expression(glob))
+    return lambda path: pattern.search(path) is not None

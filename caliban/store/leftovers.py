@@ -1,0 +1,36 @@
+"""The files of deleted jobs that `delete` could not reach, which a later `gc` removes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select
+
+from caliban.store.tables import leftovers
+
+
+class Leftover(NamedTuple):
+    """One job's folder, in an artifact store or else on its owner's machine."""
+
+    user: str  # Whose `gc` removes it.
+    launch_token: str
+    number: int
+    keeps_outputs: bool  # Another attempt works in its outputs, so only its logs go.
+    store: str | None = None
+    host: str | None = None
+    work_dir: str | None = None
+
+
+def add(connection: Connection, found: Sequence[Leftover]) -> None:
+    if found:
+        connection.execute(insert(leftovers), [each._asdict() for each in found])
+
+
+def of_user(connection: Connection, user: str) -> dict[int, Leftover]:
+    """By the id of each row."""
+    query = select(leftovers.c.id, *leftovers.c[Leftover._fields]).filter_by(user=user)
+    return {row[0]: Leftover._make(row[1:]) for row in connection.execute(query)}
+
+
+def remove(connection: Connection, ids: Sequence[int]) -> None:
+    for id_ in ids:
+        connection.execute(delete(leftovers).filter_by(id=id_))

@@ -1,0 +1,44 @@
+"""Starts a background process that works on a history, such as a launch's supervisor."""
+
+import os
+import subprocess
+import threading
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from caliban._os import interpreter
+from caliban.config import home
+from caliban.store.history import History
+
+
+def spawn(
+    history: History, module: str, arguments: Sequence[str], log: Path, locks: Iterable[int]
+) -> None:
+    """It has a session of its own, so that closing the terminal does not end it.
+
+    It inherits the descriptors of these locks, so they are never free in between. The caller then
+    closes its own copies.
+    """
+    environ = {
+        **os.environ,
+        home.HOME_ENV: str(home.path()),
+        home.HOST_ENV: home.host(),
+        home.DB_URL_ENV: history.url,
+    }
+    if history.is_default:
+        # The home says where it is. SQLAlchemy 2.0 cannot write a path that has a `?` as a URL.
+        del environ[home.DB_URL_ENV]
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with open(log, "ab") as output:
+        process = subprocess.Popen(
+            interpreter.command(module, *arguments),
+            cwd="/",
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=list(locks),
+            start_new_session=True,
+        )
+    # A long-lived caller, such as a notebook, would otherwise collect a zombie for each launch.
+    threading.Thread(target=process.wait, daemon=True).start()
