@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from caliban._os.files import is_plain_path
 from caliban.agent.project import on_this_host
 from caliban.config.launch import LaunchConfig
 from caliban.errors import UsageError
-from caliban.hosts.code_transfer import is_plain_path
 from caliban.hosts.protocol import LaunchOffer
 from caliban.image.entry import WORKDIR
 from caliban.launch.plan import Notify

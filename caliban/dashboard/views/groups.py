@@ -18,14 +18,15 @@ _REST_PER_SECOND_OF_ASKING = 5  # So slow platforms are asked less often.
 def listing(client: Client, scope: Scope) -> list[Json]:
     """Newest first. A page opens on those that were named, or else on that of the latest job."""
     groups = client.jobs.groups(scope.selection, last=_MAX_GROUPS)
-    latest = [job.xgroup for job in client.jobs.iterate(scope.selection, last=1)]
+    latest = [(job.user, job.xgroup) for job in client.jobs.iterate(scope.selection, last=1)]
+    has_several_users = len({group.user for group in groups}) > 1
     return [
         {
             "id": group.id,
-            "name": group.name,
+            "name": f"{group.name} ({group.user})" if has_several_users else group.name,
             "note": group.note,
             "counts": group.counts,
-            "is_default": scope.names_jobs or group.name in latest,
+            "is_default": scope.names_jobs or (group.user, group.name) in latest,
         }
         for group in reversed(groups)
     ]

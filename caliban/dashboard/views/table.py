@@ -92,8 +92,9 @@ def _columns(table: Table, job_rows: dict[str, Json]) -> Iterator[Json]:
         if name in present
     }
     yield from metrics[:1]
-    if "xgroup" in facts and len({cells.get("xgroup") for cells in all_cells}) > 1:
-        yield facts.pop("xgroup") | {"is_shown_by_default": True}
+    for name in ("user", "xgroup"):
+        if name in facts and len({cells.get(name) for cells in all_cells}) > 1:
+            yield facts.pop(name) | {"is_shown_by_default": True}
     for name in sorted(table.params, key=table.mean_over.__contains__):
         yield _column("param", name, table.param_column(name), is_shown=True)
     yield from metrics[1:]
