@@ -42,19 +42,18 @@ class _Prepared:
     def is_for(self, offer: LaunchOffer) -> bool:
         """The laptop adds the environment and the data's fingerprints between two requests."""
         ours, theirs = CodeSpec.parse(self.offer.code), CodeSpec.parse(offer.code)
-        is_same_code = (ours.code, ours.project, ours.command) == (
-            theirs.code,
-            theirs.project,
-            theirs.command,
-        )
         return (
-            is_same_code
+            ours.code == theirs.code
+            and ours.project == theirs.project
+            and ours.command == theirs.command
             and self.offer.options == offer.options
             and self.offer.secrets == offer.secrets
         )
 
 
 class Receiver:
+    """Answers the requests that change launches. It remembers those that it has prepared."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         # These keep `gc` from removing code between its arrival and the recording of its launch.
@@ -127,10 +126,8 @@ class Receiver:
             queue_control.pause(launches, queues)
         else:
             login.adopt()  # What `auto` comes to may depend on the variables of a login.
-            limit = request.parallel
-            queue_control.reopen(
-                launches, queues, int(limit) if limit and limit.isdigit() else limit
-            )
+            limit = "auto" if request.is_parallel_auto else request.parallel
+            queue_control.reopen(launches, queues, limit)
         return protocol.Done()
 
     def release(self, request: protocol.Release) -> protocol.Released:
@@ -144,10 +141,9 @@ class Receiver:
             mirrored_jobs.release(connection, {job.id: mirrored_jobs.moves(job) for job in jobs})
             released = mirrored_jobs.released(connection)
             # It also names those that an earlier try gave up, whose reply was lost.
-            gone = set(request.numbers) - set(
-                queries.job_ids(connection, Selection(ids=request.numbers))
-            )
-        return protocol.Released({number: released[number] for number in gone & released.keys()})
+            still_here = queries.job_ids(connection, Selection(ids=request.numbers))
+        gone = released.keys() & set(request.numbers).difference(still_here)
+        return protocol.Released({number: released[number] for number in gone})
 
     def _open_store(self, typed_work_dir: str | None, laptop_home: str) -> SnapshotStore:
         work_dir = planning.work_dir(typed_work_dir, laptop_home)

@@ -1,7 +1,7 @@
 """Turns a launch that a laptop has planned into one that this machine can run."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from caliban.agent.project import ProjectFolder, on_this_host
 from caliban.config.launch import LaunchConfig
 from caliban.hosts.protocol import LaunchOffer
 from caliban.launch import plan
+from caliban.launch.plan import Notify
 from caliban.platform.api import Backend, Context, Task
 from caliban.platform.local import container_options
 from caliban.platform.local.container_options import ContainerConfig
@@ -21,8 +22,6 @@ from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import Snapshot, SnapshotStore
 from caliban.states import Platform
 from caliban.text import phrases
-
-Notify = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -39,17 +38,20 @@ class LocalLaunch:
     def location(self) -> str:
         """Where the jobs will run, in words. Which Python they get is the first thing to know."""
         python = (self.code.environment or {}).get("executable")
-        with_python = f"with {phrases.path(Path(python))}" if python else ""
-        if with_python and self.backend.on_this_host:
-            return with_python
-        where = self.backend.describe() or f"on {self.config.platform}"
-        return f"{where}, {with_python}" if with_python else where
+        parts = []
+        if not (python and self.backend.on_this_host):
+            parts.append(self.backend.describe() or f"on {self.config.platform}")
+        if python:
+            parts.append(f"with {phrases.path(Path(python))}")
+        return ", ".join(parts)
 
 
 def work_dir(typed: str | None, laptop_home: str) -> str | None:
     """The folder need not exist yet, so it is its parent that decides what the user meant."""
-    if typed is None or typed == laptop_home:
-        return typed and str(Path.home())
+    if typed is None:
+        return None
+    if typed == laptop_home:
+        return str(Path.home())
     parent, name = os.path.split(typed)
     return os.path.join(on_this_host(parent, laptop_home), name)
 
@@ -111,7 +113,7 @@ def prepare(
         has_own_python = config.backend.python or config.backend.setup or has_container
         if not has_own_python and not managers.find_call(project_here, program):
             built = environments.find_or_build(snapshot, folder.environments, environ, notify)
-            values["python"] = built and str(built)
+            values["python"] = str(built) if built else None
         flags = [name for name in offer.flags if name in values]
         backend, settled = plan.open_backend(values, flags, project_here, notify, environ)
         # The rest was worked out by the laptop, such as the space that a search draws from.

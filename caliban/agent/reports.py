@@ -22,7 +22,7 @@ _METRIC_BYTES_IN_A_REPLY = 2**25
 _READING_SECONDS_IN_A_LOOK = 1.0
 
 
-def look(session: Session, request: protocol.Look) -> protocol.Sight:
+def look(session: Session, request: protocol.Look) -> protocol.HostReport:
     has_history = session.has_history()
     # Without a history, only a job that may still be on its way here can be stopped.
     may_be_on_its_way = any(
@@ -35,7 +35,9 @@ def look(session: Session, request: protocol.Look) -> protocol.Sight:
             )
             for query in request.launches
         }
-        return protocol.Sight(False, reports, readings=[], problems={}, stale=[], poll_interval=0)
+        return protocol.HostReport(
+            False, reports, readings=[], problems={}, stale=[], poll_interval=0
+        )
 
     history = session.history
     has_stops = _record_stops(history, request.launches)
@@ -69,7 +71,7 @@ def look(session: Session, request: protocol.Look) -> protocol.Sight:
         )
         nothing_yet = [KnownReading(number, revision=0, stops={}) for number in ended]
         readings, _ = _updates(history, nothing_yet, _METRIC_BYTES_IN_A_LOOK)
-    return protocol.Sight(
+    return protocol.HostReport(
         has_history=has_history,
         launches=reports,
         readings=readings,

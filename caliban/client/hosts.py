@@ -9,7 +9,7 @@ from caliban.config import home, settings
 from caliban.config.options import Options
 from caliban.errors import CalibanError, UsageError, suggest
 from caliban.hosts import importing, protocol, release, visits
-from caliban.hosts.connection import connect, on_each, own_remote
+from caliban.hosts.connection import connect, naming_notices, on_each, own_remote
 from caliban.hosts.protocol import Gpu, Hardware
 from caliban.launch import options as launch_options
 from caliban.launch import plan, start
@@ -52,10 +52,8 @@ class Hosts:
         token = self._history.token
 
         def ask(name: str) -> Hardware:
-            request = protocol.DescribeHardware()
-            return connect(own_remote(name, token)).call(
-                request, lambda notice: self._notify(f"{name}: {notice}")
-            )
+            connection = connect(own_remote(name, token))
+            return connection.call(protocol.DescribeHardware(), naming_notices(name, self._notify))
 
         answers = dict(zip(names, on_each(ask, names), strict=True))
         answering = [name for name in launch_ids if isinstance(answers[name], Hardware)]
@@ -82,7 +80,7 @@ class Hosts:
 
         def ask(name: str) -> protocol.Checks:
             connection = connect(own_remote(name, token), release.features_to_look(config))
-            return connection.call(request, lambda notice: self._notify(f"{name}: {notice}"))
+            return connection.call(request, naming_notices(name, self._notify))
 
         results = []
         for name, answer in zip(config.hosts, on_each(ask, config.hosts), strict=True):
@@ -98,13 +96,8 @@ class Hosts:
         """Learn of the user's launches there, those that are under way included."""
         store = start.create_snapshot_store(self._history, work_dir=None)
         with store.lock():
-            return importing.import_launches(
-                self._history,
-                store,
-                destination,
-                dry_run,
-                notify=lambda notice: self._notify(f"{destination}: {notice}"),
-            )
+            notify = naming_notices(destination, self._notify)
+            return importing.import_launches(self._history, store, destination, dry_run, notify)
 
     def unfinished_jobs(self, destination: str) -> Selection:
         """Raises UsageError if the history has no launch on that host."""

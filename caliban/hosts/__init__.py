@@ -12,7 +12,8 @@ mirrors it. "Laptop" means whichever machine the user types on.
     handover            gives the host its launch and its jobs
     mirror, readings    bring back what has changed, and deliver requests to stop
     balancing           moves queued jobs from busy hosts to idle ones
-    outputs             copies a job's files back
+    outputs, storage    copy a job's files back, and prune them
+    importing           learns of launches that other laptops have made
 
 Every request is safe to repeat, and a host that does not answer changes no state.
 """

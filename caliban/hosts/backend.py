@@ -12,7 +12,16 @@ from caliban.config.options import Options
 from caliban.errors import CalibanError, UsageError
 from caliban.hosts.options import PLATFORMS
 from caliban.platform import registry
-from caliban.platform.api import PROTOCOL, Backend, Context, JobRef, Observation, Outcome, Task
+from caliban.platform.api import (
+    PROTOCOL,
+    Backend,
+    Context,
+    JobRef,
+    Observation,
+    Outcome,
+    Task,
+    Unreachable,
+)
 from caliban.platform.job_options import JobConfig
 from caliban.platform.output_storage import HasRemoteStorage, OutputStorage, matches_any, storage_of
 from caliban.states import Platform
@@ -92,7 +101,7 @@ class HostBackend(Backend, HasRemoteStorage):
     def storage_location(self) -> Hashable:
         """It is equal for two launches if one's jobs can go on in the other's outputs."""
         hosts = (self._hosted.destination,) if self._hosted else self._config.hosts
-        is_imported = self._hosted is not None and self._hosted.sweep is None
+        is_imported = self._hosted is not None and self._hosted.is_imported
         return hosts, is_imported, storage_of(self._backend_there).location
 
     def render(self, task: Task) -> dict[str, Any]:
@@ -135,9 +144,16 @@ class HostBackend(Backend, HasRemoteStorage):
         from caliban.hosts import protocol
 
         assert self._hosted
-        if not self._hosted.is_forgotten:
+        if self._hosted.is_forgotten:
+            return
+        try:
             with self.connection() as connection:
                 connection.call(protocol.Delete([job_number(job) for job in jobs]))
+        except Unreachable as error:
+            forget = f"caliban hosts --forget {self._hosted.destination}"
+            raise Unreachable(
+                f"{error} Try again later. If it is gone for good: {forget}"
+            ) from error
 
     @contextmanager
     def connection(self) -> "Iterator[Connection]":

@@ -235,6 +235,11 @@ def naming_errors(destination: str) -> Iterator[None]:
         raise error_class(f"{destination}: {error}") from error
 
 
+def naming_notices(destination: str, notify: Notify) -> Notify:
+    """Put the host's name before each notice."""
+    return lambda message: notify(f"{destination}: {message}")
+
+
 @atexit.register
 def _close_all() -> None:
     for connection in _connections.values():

@@ -14,7 +14,7 @@ from caliban.config.artifacts import ArtifactConfig
 from caliban.config.launch import LaunchConfig
 from caliban.errors import CalibanError
 from caliban.hosts import code_transfer, protocol, release
-from caliban.hosts.connection import Connection, Notify, connect, naming_errors
+from caliban.hosts.connection import Connection, Notify, connect, naming_errors, naming_notices
 from caliban.snapshot import kinds
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import Snapshot, SnapshotStore
@@ -67,7 +67,7 @@ def prepare(
     if (code.environment or {}).get(HOST_KEY) != remote.destination:
         # An environment that another machine recorded means nothing there.
         offer = replace(offer, code=replace(code, environment=None).to_mapping())
-    notify = _with_host_name(remote.destination, notify)
+    notify = naming_notices(remote.destination, notify)
     with naming_errors(remote.destination):
         connection = _connect(remote, offer, store)
         _send_code(connection, offer, store, notify)
@@ -92,7 +92,8 @@ class HandOver:
         own_jobs = Selection(launches=[launch.id])
         with history.read() as connection:
             queued = list(queries.job_records(connection, own_jobs.having([JobStatus.QUEUED])))
-            any_job = queued[:1] or list(queries.job_records(connection, own_jobs, last=1))
+            # All jobs have the same shared arguments, so any of them will do.
+            examples = queued[:1] or list(queries.job_records(connection, own_jobs, last=1))
             planned = sum(search.planned for search in queries.searches(connection, own_jobs))
             block = reserved_ids.block_of(connection, launch.id)
             ahead = [
@@ -110,7 +111,7 @@ class HandOver:
                 CodeSpec.parse(launch.container_spec),
                 store,
                 secrets,
-                shared_args=any_job[0].script_args if any_job else [],
+                shared_args=examples[0].script_args if examples else [],
                 trial_size=max(1, len(queued)),
             ),
             token=launch.token,
@@ -123,7 +124,7 @@ class HandOver:
 
     def send(self, notify: Notify) -> None:
         """Raises CalibanError. The host may then have the jobs or not."""
-        notify = _with_host_name(self._remote.destination, notify)
+        notify = naming_notices(self._remote.destination, notify)
         offer = self._request.offer
         with naming_errors(self._remote.destination):
             connection = _connect(self._remote, offer, self._store)
@@ -159,7 +160,3 @@ def _send_code(
     code_transfer.send(
         connection, store, code.code, project=code.project, work_dir=work_dir, notify=notify
     )
-
-
-def _with_host_name(destination: str, notify: Notify) -> Notify:
-    return lambda message: notify(f"{destination}: {message}")

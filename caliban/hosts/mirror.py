@@ -78,7 +78,7 @@ def look(
         for record, hosted in launches:
             by_remote[hosted.remote].append(_read(connection, record, hosted))
 
-    def ask(remote: Remote) -> protocol.Sight:
+    def ask(remote: Remote) -> protocol.HostReport:
         known = by_remote[remote]
         configs = [LaunchConfig.parse(launch.record.options) for launch in known]
         features = set().union(*map(release.features_to_look, configs))
@@ -86,17 +86,17 @@ def look(
         return connect(remote, features).call(request)
 
     findings = Findings()
-    for remote, sight in zip(by_remote, on_each(ask, by_remote), strict=True):
+    for remote, answer in zip(by_remote, on_each(ask, by_remote), strict=True):
         known = by_remote[remote]
         jobs = [job for launch in known for job in launch.unfinished.values()]
-        if isinstance(sight, CalibanError):
-            problem = str(sight)
-        elif sight.launches.keys() != {launch.record.token for launch in known}:
+        if isinstance(answer, CalibanError):
+            problem = str(answer)
+        elif answer.launches.keys() != {launch.record.token for launch in known}:
             problem = "It answered about other launches."
-        elif not sight.has_history and any(job.checked for job in jobs):
+        elif not answer.has_history and any(job.checked for job in jobs):
             problem = _NO_HISTORY.format(remote.destination)
         else:
-            _store(history, remote, known, sight, findings)
+            _store(history, remote, known, answer, findings)
             continue
         findings.problems[remote.destination] = problem
         findings.stale += [job.id for job in jobs]
@@ -126,19 +126,19 @@ def _store(
     history: History,
     remote: Remote,
     known: Sequence[_Known],
-    sight: protocol.Sight,
+    answer: protocol.HostReport,
     findings: Findings,
 ) -> None:
     now = datetime.now()
-    stale = set(sight.stale)
-    reports = [(launch, sight.launches[launch.record.token]) for launch in known]
+    stale = set(answer.stale)
+    reports = [(launch, answer.launches[launch.record.token]) for launch in known]
     to_store = [(launch, report) for launch, report in reports if _has_news(launch, report, now)]
     if to_store:
         with history.write() as connection:
             for launch, report in to_store:
                 _LaunchUpdate(connection, launch, report, now).store(stale)
             ids = mirrored_jobs.ids_by_number(connection, [launch.record.id for launch in known])
-            readings = {ids[each.number]: each for each in sight.readings if each.number in ids}
+            readings = {ids[each.number]: each for each in answer.readings if each.number in ids}
             mirrored_metrics.apply(connection, readings)
     for launch, report in reports:
         launch_id = launch.record.id
@@ -148,9 +148,9 @@ def _store(
             findings.paused.append(launch_id)
         if (report.absent or report.released) and awaits_hand_over(history, launch_id):
             findings.not_handed_over.append(launch_id)
-    for platform, problem in sight.problems.items():
+    for platform, problem in answer.problems.items():
         findings.problems[f"{platform} from {remote.destination}"] = problem
-    findings.poll_interval = max(findings.poll_interval, sight.poll_interval)
+    findings.poll_interval = max(findings.poll_interval, answer.poll_interval)
 
 
 def _has_news(launch: _Known, report: LaunchReport, now: datetime) -> bool:
@@ -183,7 +183,7 @@ class _LaunchUpdate:
         self._report = report
         self._now = now
         self._launch = known.record
-        self._is_imported = known.hosted.sweep is None
+        self._is_imported = known.hosted.is_imported
 
     def store(self, stale: set[int]) -> None:
         connection, report = self._connection, self._report

@@ -159,7 +159,8 @@ class SteerQueues(Request[Done]):
 
     tokens: list[str]
     pause: bool
-    parallel: str | None  # A new limit for reopened queues: a number, or "auto".
+    parallel: int | None  # A new limit for reopened queues.
+    is_parallel_auto: bool  # The host is to work the new limit out.
 
 
 @dataclass(frozen=True)
@@ -243,7 +244,7 @@ class LaunchReport:
 
 
 @dataclass(frozen=True)
-class Sight:
+class HostReport:
     has_history: bool
     launches: dict[str, LaunchReport]  # By token.
     readings: list[ReadingUpdate]  # The metrics of jobs that have just ended, as far as they fit.
@@ -253,7 +254,7 @@ class Sight:
 
 
 @dataclass(frozen=True)
-class Look(Request[Sight]):
+class Look(Request[HostReport]):
     """Carry out the stops, bring the launches up to date, and report on them."""
 
     launches: list[LaunchQuery]

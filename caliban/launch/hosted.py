@@ -105,20 +105,17 @@ def _check_parents(launches: Launches, plan: Plan) -> None:
     """A parent's outputs are copied on its own host, so its children must run there."""
     for parent in parents.of_plan(launches, plan):
         hosted = launches.of(parent).hosted
-        if (
-            hosted
-            and hosted.sweep
-            and parent.checked
-            and plan.config.hosts == (hosted.destination,)
-        ):
-            continue
-        if hosted and hosted.sweep is None:
+        if hosted is None:
+            problem = "was not run with --host, so its children cannot be. Give --host ''"
+        elif hosted.is_imported:
             problem = "was launched from another machine. Go on from there, or here with --host ''"
-        elif hosted and not parent.checked:
+        elif not parent.checked:
             problem = f"has not reached {hosted.destination} yet. Hand it over with caliban resume"
+        elif plan.config.hosts != (hosted.destination,):
+            there = hosted.destination
+            problem = f"has its outputs on {there}. Run its children there: --host {there}"
         else:
-            there = hosted.destination if hosted else "''"
-            problem = f"has its outputs on another machine. Run its children there: --host {there}"
+            continue
         raise UsageError(f"Job {parent.id} {problem}.")
     parents.check_remote_parents(launches, plan)
 

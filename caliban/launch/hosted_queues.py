@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from caliban.config import home
 from caliban.errors import CalibanError
 from caliban.hosts import mirror, protocol, release
-from caliban.hosts.connection import connect, naming_errors, on_each
+from caliban.hosts.connection import connect, naming_errors, naming_notices, on_each
 from caliban.launch import hosted
 from caliban.launch.plan import Notify
 from caliban.store import launch_hosts
@@ -33,8 +33,9 @@ def steer(
 
     def ask(remote: Remote) -> protocol.Done:
         tokens = [launch.token for launch in by_remote[remote]]
-        limit = None if parallel is None else str(parallel)
-        return connect(remote).call(protocol.SteerQueues(tokens, pause, limit))
+        limit = parallel if isinstance(parallel, int) else None
+        request = protocol.SteerQueues(tokens, pause, limit, is_parallel_auto=parallel == "auto")
+        return connect(remote).call(request)
 
     changed = []
     for remote, outcome in zip(by_remote, on_each(ask, by_remote), strict=True):
@@ -54,13 +55,15 @@ def resume(history: History, launch: Launch, notify: Notify) -> bool:
     Returns whether either was needed. Raises CalibanError if the host cannot be reached.
     """
     assert launch.hosted
-    was_waiting = mirror.awaits_hand_over(history, launch.id) and launch.hosted.sweep is not None
+    was_waiting = not launch.hosted.is_imported and mirror.awaits_hand_over(history, launch.id)
     if was_waiting:
-        for error in hosted.hand_over(history, [launch], notify).values():
-            raise error
+        errors = hosted.hand_over(history, [launch], notify)
+        if errors:
+            raise errors[launch]
     secrets = hosted.saved_secrets(launch)
     with naming_errors(launch.host):
         features = release.features_to_run(launch.config, secrets)
         request = protocol.Resume(launch.token, secrets)
-        has_started = connect(launch.hosted.remote, features).call(request, notify).has_started
-    return was_waiting or has_started
+        connection = connect(launch.hosted.remote, features)
+        reply = connection.call(request, naming_notices(launch.host, notify))
+    return was_waiting or reply.has_started

@@ -32,6 +32,10 @@ class HostedLaunch(NamedTuple):
     def remote(self) -> Remote:
         return Remote(self.destination, self.history)
 
+    @property
+    def is_imported(self) -> bool:
+        return self.sweep is None
+
 
 _ALL = select(*(launch_hosts.c[name] for name in HostedLaunch._fields)).order_by("launch_id")
 

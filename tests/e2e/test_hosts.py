@@ -122,7 +122,7 @@ def test_a_sweep_goes_on_without_the_laptop_and_every_command_works(workspace, l
     assert workspace.call("logs", 5).stdout == log
     assert workspace.json("results", "-g", "g", "--minimize=val_loss") == ranked
     assert "val_loss" in workspace.call("plot", "-g", "g", "-m", "val_loss").stdout
-    workspace.call("delete", "--yes", 4, code=1)
+    assert "hosts --forget gpu1" in workspace.call("delete", "--yes", 4, code=1).stderr
     network.reconnect()
 
     (child,) = workspace.run("--from=5", "--", "--exit=0", env=secret)

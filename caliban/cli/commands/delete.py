@@ -18,8 +18,8 @@ class Flags(Config):
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
     named = selection.select_to_change(client, invocation, required=True)
+    report = client.jobs.refresh(named)  # This may find jobs that a host has added.
     named = client.jobs.without_tagged(named, selection.job_query(invocation).ids)
-    report = client.jobs.refresh(named)
     ids = client.jobs.deletable_ids(named)
     jobs = Selection(ids=ids)
     amount = phrases.plural(len(ids), "job")
