@@ -5,7 +5,6 @@ import platform
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import caliban
@@ -42,13 +41,19 @@ def delete(session: Session, request: protocol.Delete) -> protocol.Done:
 
 def collect_garbage(session: Session, request: protocol.CollectGarbage) -> protocol.Collected:
     if not session.has_history():
-        return protocol.Collected(**asdict(garbage.Garbage()))
+        return protocol.Collected()
     login.adopt()
     environments = _collect_projects(session, request.dry_run)
     collected = garbage.collect(session.launches, request.dry_run)
     reconcile.remove_finished_leases(session.launches)
-    collected.environments = environments
-    return protocol.Collected(**asdict(collected))
+    return protocol.Collected(
+        snapshots=collected.snapshots,
+        size=collected.size,
+        images=collected.images,
+        cleared_jobs=collected.cleared_jobs,
+        environments=environments,
+        problems=collected.problems,
+    )
 
 
 def _collect_projects(session: Session, dry_run: bool) -> int:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from caliban.config.artifacts import ARTIFACT_STORE
 from caliban.config.launch import LaunchConfig
 from caliban.config.options import Options
 from caliban.errors import CalibanError, UsageError
@@ -46,6 +47,7 @@ class HostBackend(Backend, HasRemoteStorage):
 
     protocol = PROTOCOL
     supports_root = True
+    outputs_flag = "--output_volume CLAIM"  # Of a host's platforms, only Kubernetes needs one.
 
     def __init__(self, context: Context, hosted: "HostedLaunch | None" = None) -> None:
         """`hosted` is None while the launch is being planned."""
@@ -83,10 +85,6 @@ class HostBackend(Backend, HasRemoteStorage):
 
     def keeps_outputs(self) -> bool:
         return self._backend_there.keeps_outputs()
-
-    @property
-    def outputs_flag(self) -> str:  # type: ignore[override]
-        return self._backend_there.outputs_flag
 
     def output_storage(self) -> OutputStorage:
         from caliban.hosts.storage import HostStorage
@@ -175,8 +173,12 @@ class HostBackend(Backend, HasRemoteStorage):
 
     @cached_property
     def _backend_there(self) -> Backend:
-        """Only for the answers that follow from the options alone."""
-        return registry.load(self._config.platform)(self.context)
+        """Only for the answers that follow from the options alone.
+
+        The host is never told of an artifact store, so its pods do not upload to one.
+        """
+        options = {**self.context.options, ARTIFACT_STORE.name: None}
+        return registry.load(self._config.platform)(self.context._replace(options=options))
 
 
 def portable_spec(command: list[str], config: JobConfig) -> dict[str, Any]:

@@ -370,14 +370,14 @@ class Delete(Request[Done]):
 
 @dataclass(frozen=True)
 class Collected:
-    """The fields of `Garbage`."""
+    """The fields of `Garbage` that apply to a host."""
 
-    snapshots: int
-    size: int
-    images: int
-    cleared_jobs: int
-    environments: int
-    problems: list[str]
+    snapshots: int = 0
+    size: int = 0
+    images: int = 0
+    cleared_jobs: int = 0
+    environments: int = 0
+    problems: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,11 @@ def test_a_dry_run_and_bad_input_never_connect(workspace, ssh_calls):
     printed = workspace.call("run", "--dry_run", "--host=a,b", *search, "job.py").stdout
     assert "on one of a, b, since a search stays on one host" in printed
 
+    # The pods of a host's launch do not upload, so a bucket does not keep their files.
+    on_pods = ["--host=a", "--platform=kubernetes", "--container_image=python", "job.py"]
+    printed = workspace.call("run", "--dry_run", "--artifact_store=s3://team", *on_pods).stderr
+    assert "end with them. --output_volume CLAIM keeps them." in printed
+
     seventeen = ",".join(f"gpu{number}" for number in range(17))
     for words, advice in {
         ("--host=-oProxyCommand=x",): "no dash first",
