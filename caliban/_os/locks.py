@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from caliban._os import waiting
+
 
 def open_lock(path: Path) -> int:
     """Open a lock's file, creating it if it is missing. This does not take the lock."""
@@ -71,7 +73,25 @@ def holding(path: Path, *, shared: bool = False) -> Iterator[None]:
     """Wait for the lock, and hold it until the block ends."""
     descriptor = open_lock(path)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        if not try_lock(descriptor, mode):
+            with waiting.announced(lambda: f"waiting for {path}, held by {describe_holder(path)}"):
+                fcntl.flock(descriptor, mode)
         yield
     finally:
         os.close(descriptor)
+
+
+def describe_holder(path: Path) -> str:
+    from caliban._os import lock_holders
+
+    return str(lock_holders.find(path) or "another process")
+
+
+def is_holder_suspended(path: Path) -> bool:
+    if not is_held(path):
+        return False
+    from caliban._os import lock_holders
+
+    holder = lock_holders.find(path)
+    return holder is not None and holder.is_suspended

@@ -11,7 +11,7 @@ from contextlib import suppress
 from importlib import import_module
 
 import caliban
-from caliban._os import interpreter
+from caliban._os import interpreter, waiting
 from caliban.cli.args import help, parser
 from caliban.cli.args.command import Command
 from caliban.cli.args.grammar import COMMANDS
@@ -78,7 +78,7 @@ def run_command(command: Command, program: str, arguments: Sequence[str]) -> int
         print(help.of_command(command, program, terminal.width() or 100), end="")
         return 0
     module = import_module(f"caliban.cli.commands.{command.module or command.name}")
-    with Client(notify=terminal.notice) as client:
+    with waiting.reported_to(terminal.notice), Client(notify=terminal.notice) as client:
         return int(module.main(client, invocation))
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from caliban._os import waiting
 from caliban.client import migration, uploads
 from caliban.client.notices import sync_notices
 from caliban.client.session import Session, legacy_history_path
@@ -24,7 +25,7 @@ from caliban.store import queries
 from caliban.store.copying import CopyResult
 from caliban.store.history import History
 from caliban.store.records import Selection
-from caliban.sync.reconcile import reconcile, remove_finished_leases
+from caliban.sync.reconcile import reconcile_unless_busy, remove_finished_leases
 from caliban.text import phrases
 
 _MIN_FREE_BYTES = 100 * 10**6
@@ -42,7 +43,8 @@ class Admin:
 
     def collect_garbage(self, dry_run: bool) -> Garbage:
         """Remove the code and images that no job refers to, and finished jobs from clusters."""
-        collected = garbage.collect(self._session.launches, dry_run)
+        with waiting.announced("looking for what can be removed"):
+            collected = garbage.collect(self._session.launches, dry_run)
         remove_finished_leases(self._session.launches)
         return collected
 
@@ -77,15 +79,16 @@ class Admin:
         results = []
         for name, check in checks.items():
             try:
-                results.append(CheckResult(name, ok=True, message=check()))
+                with waiting.announced(f"checking the {name}"):
+                    results.append(CheckResult(name, ok=True, message=check()))
             except (CalibanError, OSError) as error:
                 results.append(CheckResult(name, ok=False, message=str(error)))
         return results
 
     def _check_jobs(self) -> str:
         unfinished = Selection(user=home.user(), statuses=UNFINISHED)
-        report = reconcile(self._session.launches, unfinished)
-        if report.paused or report.unreachable:
+        report = reconcile_unless_busy(self._session.launches, unfinished)
+        if report.paused or report.unreachable or report.skipped_for_long_write:
             raise CalibanError(" ".join(sync_notices(report)))
         with self._session.history.read() as connection:
             return phrases.counts(queries.counts(connection, unfinished)) or "none under way"

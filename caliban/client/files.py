@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from caliban._os import waiting
 from caliban.client import job_views
 from caliban.client.session import Session
 from caliban.client.values import Log, Selection
@@ -91,7 +92,8 @@ class JobFiles:
         staging_parent = None if dry_run else existing_folder
         with tempfile.TemporaryDirectory(prefix=".caliban-fetch-", dir=staging_parent) as folder:
             staging = Path(folder)
-            names = _download(launch, record, globs, staging)
+            with waiting.announced(f"copying the outputs of job {job_id}"):
+                names = _download(launch, record, globs, staging)
             if dry_run:
                 return names
             _refuse_links_that_lead_out(target, names)

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from caliban._os import files
+from caliban._os import files, waiting
 from caliban.client.values import Job, JobDetails, Log, OutputFile, Replica, StateChange
 from caliban.errors import CalibanError, UsageError
 from caliban.metrics import links
@@ -91,7 +91,8 @@ def current_log(launch: Launch, record: JobRecord, replica: str | None) -> Log:
     """The job's log file, brought up to date as far as that can be done."""
     path = logs.path(launch, record, replica)
     try:
-        logs.refresh(launch, record, replica)
+        with waiting.announced(f"copying the log of job {record.id}"):
+            logs.refresh(launch, record, replica)
     except CalibanError as error:
         return Log(path, f"This log may be incomplete: {error}")
     return Log(path, None)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
+from caliban._os import waiting
 from caliban.client import job_views, overview, selection
 from caliban.client.selection import Resolver
 from caliban.client.session import Session
@@ -173,6 +174,12 @@ class Jobs:
         with self._history.read() as connection:
             unfinished = queries.job_ids(connection, jobs.having(UNFINISHED))
         report = self.request_stop(jobs, grace)
+        with waiting.announced("waiting for the jobs to end. After their grace, they are killed"):
+            report = self._wait_until_stopped(jobs, report)
+        self.watch(Selection(ids=unfinished)).wait_for_supervisors()
+        return report
+
+    def _wait_until_stopped(self, jobs: Selection, report: SyncReport) -> SyncReport:
         deadline = time.monotonic() + _SECONDS_FOR_OTHER_HOSTS
         while True:
             with self._history.read() as connection:
@@ -180,11 +187,9 @@ class Jobs:
             stopping = [job.id for job in in_flight if job.stop_grace is not None]
             may_end_elsewhere = stopping and report.elsewhere and time.monotonic() < deadline
             if report.stale.issuperset(stopping) and not may_end_elsewhere:
-                break
+                return report
             time.sleep(max(_STOP_POLL_INTERVAL, report.poll_interval))
             report = self.refresh(Selection(ids=stopping))
-        self.watch(Selection(ids=unfinished)).wait_for_supervisors()
-        return report
 
     def without_tagged(self, jobs: Selection, named: Collection[int]) -> Selection:
         """Leave out the jobs that have a tag, unless they are `named` by their ids."""
@@ -222,4 +227,5 @@ class Jobs:
         from caliban.launch import deletion
 
         finished = Selection(ids=self.deletable_ids(jobs))
-        deletion.delete_jobs(self._launches, finished, self._session.notify)
+        with waiting.announced("removing the jobs' files"):
+            deletion.delete_jobs(self._launches, finished, self._session.notify)

@@ -13,8 +13,9 @@ def sync_notices(report: SyncReport) -> list[str]:
     ]
     if report.skipped_for_long_write:
         notices.append(
-            "Another command is recording many jobs, so states are as last seen, and logs have not "
-            "been read for new metrics. Try again in a moment."
+            "Another command is recording many jobs, or was suspended while it wrote. So "
+            "states are as last seen, and logs have not been read for new metrics. Try again in a "
+            "moment."
         )
     notices += sorted(map(_elsewhere_notice, report.elsewhere))
     notices += [

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from caliban._os import waiting
 from caliban.client import job_views
 from caliban.client.notices import sync_notices
 from caliban.client.session import Session
@@ -74,7 +75,8 @@ class Results:
         self, jobs: Selection, settings: ReadingSettings = _AS_REMEMBERED, seconds: float = math.inf
     ) -> list[str]:
         """Store what is new in the jobs' logs and files. Returns notices of what is left unread."""
-        shortfall = ingestion.refresh(self._launches, jobs, settings, seconds)
+        with waiting.announced("reading the jobs' logs and files for metrics"):
+            shortfall = ingestion.refresh(self._launches, jobs, settings, seconds)
         notices = [
             f"Metrics from {platform} may be missing: {problem}"
             for platform, problem in shortfall.problems.items()

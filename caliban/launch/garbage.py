@@ -52,7 +52,7 @@ def collect(launches: Launches, dry_run: bool) -> Garbage:
     with ExitStack() as held:
         # While we hold the stores alone, no launch is between freezing its code and recording it.
         for store in stores:
-            held.enter_context(store.lock(exclusive=True))
+            held.enter_context(store.lock(exclusive=not dry_run))
         with history.read() as connection:
             records = queries.launch_records(connection, None)
         in_use = [CodeSpec.parse(record.container_spec) for record in records]

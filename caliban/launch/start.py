@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
-from caliban._os import files
+from caliban._os import files, waiting
 from caliban.config import home
 from caliban.config.launch_options import NOTIFY
 from caliban.errors import UsageError
@@ -60,7 +60,8 @@ def prepare(history: History, plan: Plan, store: SnapshotStore) -> PreparedPlan:
     Keep `store` open until `start` has returned, or `gc` could remove the frozen code.
     """
     parents.check_remote_parents(Launches(history), plan)
-    code = freeze(history, plan, store)
+    with waiting.announced("freezing the code"):
+        code = freeze(history, plan, store)
     snapshot = layout.snapshot(history.token, code)
     code = _with_fingerprints(code, plan, snapshot.manifest().outputs)
     program = plan.program._replace(shared_args=plan.shared_args)

@@ -35,10 +35,11 @@ class JournalRecord(NamedTuple):
     Times are seconds since the epoch.
     """
 
-    # These three are written before anything is spawned. Without them, the job never ran.
+    # These are written before anything is spawned. Without them, the job never ran.
     shim: ProcessIdentity | None = None
     started: float | None = None
     engine: Any = None  # For a job in a container, the fields of its `image.engine.Engine`.
+    submitter: int | None = None  # The pid of the process that adopts the job if its shim dies.
 
     # The process that the shim spawned: the job's first, or the container engine's client.
     process: ProcessIdentity | None = None

@@ -2,9 +2,13 @@
 
 No process stays behind to do this. Whoever polls or stops the job takes the next step that is due,
 and writes it to the journal for the next poll to find.
+
+On Linux, the kernel makes the supervisor the job's new parent, so the supervisor's poll learns the
+exit code. Only if the supervisor has gone as well is the job's result lost.
 """
 
 import os
+import time
 from typing import TYPE_CHECKING
 
 from caliban._os import locks
@@ -64,9 +68,29 @@ def _advance_processes(request: JobRequest, record: JournalRecord, journal_descr
     log = request.paths.log
     log_is_open = locks.is_held(log)
     remaining = processes.find_job(request.name, record.process, log if log_is_open else None)
+    is_code_pending = _collect_exit_code(record, journal_descriptor)
     if not remaining and not log_is_open:
-        return True
+        return not is_code_pending
     _signal_if_due(request, record, remaining, journal_descriptor)
+    return False
+
+
+def _collect_exit_code(record: JournalRecord, journal_descriptor: int) -> bool:
+    """Record it if we have adopted the job. Returns whether another process has yet to."""
+    if record.process is None or record.returncode is not None:
+        return False
+    if processes.is_alive(record.process):
+        return True
+    parent = processes.parent_of_zombie(record.process)
+    if parent is None or parent != record.submitter:
+        return False
+    if parent != os.getpid():
+        return record.ending is None  # A stop must not wait for a supervisor that is suspended.
+    pid, status = os.waitpid(record.process.pid, os.WNOHANG)
+    if pid == 0:  # Its first thread has ended, and others have not.
+        return True
+    returncode = os.waitstatus_to_exitcode(status)
+    journal.append(journal_descriptor, JournalRecord(returncode=returncode, ended=time.time()))
     return False
 
 

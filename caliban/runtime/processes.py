@@ -31,7 +31,8 @@ class ProcessIdentity(NamedTuple):
 
 
 def identify(pid: int) -> ProcessIdentity:
-    return ProcessIdentity(pid, _start_time(pid))
+    status = _status(pid)  # A child that has ended already is still known by its start.
+    return ProcessIdentity(pid, status.start_time if status else _start_time(pid))
 
 
 def is_alive(identity: ProcessIdentity | None) -> bool:
@@ -42,9 +43,20 @@ def is_alive(identity: ProcessIdentity | None) -> bool:
 
 def _start_time(pid: int) -> str | None:
     """When the process started, in a form that is only good for comparing. None if it has ended."""
-    boot_id = _boot_id()
-    if boot_id is None:
+    if _boot_id() is None:
         return _start_time_without_proc(pid)
+    status = _status(pid)
+    return None if status is None or status.is_zombie else status.start_time
+
+
+class _Status(NamedTuple):
+    is_zombie: bool  # It has ended, and its parent has yet to collect its exit code.
+    parent: int
+    start_time: str
+
+
+def _status(pid: int) -> _Status | None:
+    """None if there is no such process, or no /proc."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             # The fields that follow the program's name, which is in brackets and may hold spaces.
@@ -52,8 +64,14 @@ def _start_time(pid: int) -> str | None:
     except OSError:
         return None
     # Clock ticks since boot, unlike a time of day, stay the same when the clock is set.
-    state, ticks_since_boot = fields[0], fields[19]
-    return None if state == b"Z" else f"{boot_id}:{ticks_since_boot.decode()}"
+    return _Status(fields[0] == b"Z", int(fields[1]), f"{_boot_id()}:{fields[19].decode()}")
+
+
+def parent_of_zombie(identity: ProcessIdentity) -> int | None:
+    """The pid that can collect this process's exit code, if it has ended and none has yet."""
+    status = _status(identity.pid)
+    is_the_same = status is not None and status.start_time == identity.start_time
+    return status.parent if status and is_the_same and status.is_zombie else None
 
 
 def _start_time_without_proc(pid: int) -> str | None:

@@ -30,6 +30,7 @@ import select
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -54,14 +55,18 @@ _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
 def main() -> None:
-    """Run each job that arrives on standard input, until the other end closes."""
+    """Run each job that arrives on standard input, until the other end closes.
+
+    Its argument is the pid of the submitter. That of release 1.0 gives none.
+    """
+    submitter = int(sys.argv[1]) if sys.argv[1:] else None
     channel = socket.socket(fileno=0)
     signals = _Signals()
     is_subreaper = processes.become_subreaper()
     while message := _receive(channel):
         request, journal_descriptor = message
         try:
-            _JobRun(request, journal_descriptor, signals, is_subreaper).run()
+            _JobRun(request, journal_descriptor, signals, is_subreaper).run(submitter)
         finally:
             os.close(journal_descriptor)  # This releases the journal's lock.
         with suppress(OSError):  # The submitter may have gone.
@@ -146,11 +151,17 @@ class _JobRun:
         self._kill_at = math.inf  # On the monotonic clock. Infinite until SIGTERM has been sent.
         self._warn_at = math.inf  # Likewise. Infinite unless a warning has yet to be sent.
 
-    def run(self, before_exec: Callable[[], None] | None = None) -> None:
+    def run(
+        self, submitter: int | None = None, before_exec: Callable[[], None] | None = None
+    ) -> None:
         """`before_exec` is called in the job's first process, just before its command."""
         request = self._request
         shim = processes.identify(os.getpid())
-        self._record(JournalRecord(shim=shim, started=time.time(), engine=request.engine))
+        self._record(
+            JournalRecord(
+                shim=shim, started=time.time(), engine=request.engine, submitter=submitter
+            )
+        )
         # Without this, a job that ran just before a power cut could be run a second time.
         os.fsync(self._journal)
         # Files get their times from a coarser clock than ours, so the start is read from one.

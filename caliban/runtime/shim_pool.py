@@ -3,6 +3,7 @@
 `caliban.runtime.shim` describes the protocol.
 """
 
+import os
 import selectors
 import socket
 import subprocess
@@ -56,7 +57,7 @@ class ShimPool:
         our_end, its_end = socket.socketpair()
         with its_end:
             self._processes[our_end] = subprocess.Popen(
-                interpreter.command("caliban.runtime.shim"),
+                interpreter.command("caliban.runtime.shim", str(os.getpid())),
                 cwd="/",
                 stdin=its_end.fileno(),
                 stdout=subprocess.DEVNULL,

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
-from caliban._os import locks
+from caliban._os import locks, waiting
 from caliban.config import home
 from caliban.errors import HistoryError, HistoryOffline, UsageError
 from caliban.store import activity, postgres, schema, sqlite
@@ -73,10 +73,15 @@ def open_engine(
 
 def _open_server(url: URL, echo: bool, upgrade: Upgrade) -> Engine:
     engine = postgres.engine(url, echo)
-    with translating_errors(name_of(engine)), engine.begin() as connection:
-        if not schema.is_current(connection, name_of(engine)):
-            connection.exec_driver_sql(postgres.TAKE_WRITE_LOCK)
-            if _may_upgrade(connection, name_of(engine), upgrade):
+    name = name_of(engine)
+    with (
+        waiting.announced(f"waiting for {name} to answer"),
+        translating_errors(name),
+        engine.begin() as connection,
+    ):
+        if not schema.is_current(connection, name):
+            postgres.take_write_lock(connection)
+            if _may_upgrade(connection, name, upgrade):
                 schema.upgrade_within(connection)
     return engine
 
@@ -114,8 +119,11 @@ def open_file(database: Path, echo: bool = False, upgrade: Upgrade = Upgrade.ALW
                 with locks.holding(sqlite.lock_path(database)):
                     connection.exec_driver_sql(f"PRAGMA journal_mode = {wanted}")
         if is_due:
-            sqlite.back_up(engine, database.with_name(f"{database.name}.before-{schema.VERSION}"))
-            schema.upgrade(engine)
+            with waiting.announced(f"migrating {database}, after making a copy of it"):
+                sqlite.back_up(
+                    engine, database.with_name(f"{database.name}.before-{schema.VERSION}")
+                )
+                schema.upgrade(engine)
     return engine
 
 

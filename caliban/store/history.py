@@ -2,13 +2,13 @@
 
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
 from sqlalchemy import Connection, Engine, select
 
-from caliban._os import locks
+from caliban._os import locks, suspension
 from caliban.config import home
 from caliban.errors import UsageError
 from caliban.store import engines, postgres, schema, sqlite, tables
@@ -100,8 +100,16 @@ class History:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction. No other writer runs during it, so what it reads stays true."""
-        with engines.translating_errors(self.name), self.engine.begin() as connection:
-            connection.exec_driver_sql(postgres.TAKE_WRITE_LOCK if self.is_server else sqlite.BEGIN)
+        with (
+            ExitStack() as until_committed,
+            engines.translating_errors(self.name),
+            self.engine.begin() as connection,
+        ):
+            if self.is_server:
+                postgres.take_write_lock(connection)
+            else:
+                connection.exec_driver_sql(sqlite.BEGIN)
+            until_committed.enter_context(suspension.deferred())
             yield connection
 
     @contextmanager
@@ -118,11 +126,13 @@ class History:
             yield connection
 
     def is_long_write_running(self) -> bool:
-        """Whether some process is in `long_write`, so that a write would have to wait."""
+        """Whether a write would wait for long: for a `long_write`, or for a suspended writer."""
         if not self.is_server:
-            return locks.is_held(self._long_write_lock)
+            write_lock = sqlite.lock_path(Path(self.name))
+            return locks.is_held(self._long_write_lock) or locks.is_holder_suspended(write_lock)
         with self.read() as connection:
-            return bool(connection.exec_driver_sql(postgres.IS_LONG_WRITE_MARKED).scalar())
+            is_marked = connection.exec_driver_sql(postgres.IS_LONG_WRITE_MARKED).scalar()
+            return bool(is_marked) or postgres.is_writer_stalled(connection)
 
     @property
     def _long_write_lock(self) -> Path:

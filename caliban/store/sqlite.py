@@ -18,7 +18,7 @@ from typing import Any
 from sqlalchemy import URL, Engine, create_engine
 from sqlalchemy.pool import StaticPool
 
-from caliban._os import locks
+from caliban._os import locks, waiting
 
 BEGIN = "BEGIN IMMEDIATE"
 # How long to wait for another writer. Recording the largest sweep takes about 100 seconds.
@@ -94,7 +94,9 @@ def _connect(database: Path | None) -> "_Connection":
         check_same_thread=False,
         factory=_Connection,
     )
-    connection.lock = locks.open_lock(lock_path(database)) if database else None
+    if database:
+        connection.lock_file = lock_path(database)
+        connection.lock = locks.open_lock(connection.lock_file)
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute(f"PRAGMA cache_size = -{_CACHE_KB}")
     return connection
@@ -104,19 +106,15 @@ class _Connection(sqlite3.Connection):
     """A connection that holds the file lock for the length of each write transaction."""
 
     lock: int | None = None  # The lock's descriptor. A database in memory has none.
+    lock_file: Path
 
     def cursor(self) -> "_Cursor":  # type: ignore[override]
         return super().cursor(_Cursor)
 
     def begin(self) -> None:
         """Wait for the file lock, and start a write transaction."""
-        deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
-        pause = 0.001
-        while self.lock is not None and not locks.try_lock(self.lock):
-            if time.monotonic() > deadline:
-                raise sqlite3.OperationalError("another process has been writing for ten minutes")
-            time.sleep(pause)
-            pause = min(pause * 2, 0.02)
+        if self.lock is not None and not locks.try_lock(self.lock):
+            self._wait_for_lock(self.lock)
         try:
             sqlite3.Cursor(self).execute(BEGIN)  # Not our cursor, which would call this again.
         finally:
@@ -148,6 +146,22 @@ class _Connection(sqlite3.Connection):
 
     def __del__(self) -> None:
         self.close()
+
+    def _wait_for_lock(self, lock: int) -> None:
+        def activity() -> str:
+            holder = locks.describe_holder(self.lock_file)
+            return f"waiting for the history. The one that has to finish writing is {holder}"
+
+        deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
+        pause = 0.001
+        with waiting.announced(activity):
+            while not locks.try_lock(lock):
+                if time.monotonic() > deadline:
+                    raise sqlite3.OperationalError(
+                        "another process has been writing for ten minutes"
+                    )
+                time.sleep(pause)
+                pause = min(pause * 2, 0.02)
 
     def _unlock_if_done(self) -> None:
         if self.lock is not None and not self.in_transaction:

@@ -26,6 +26,7 @@ from datetime import datetime
 from caliban.config.launch_options import NOTIFY
 from caliban.errors import CalibanError, HistoryOffline
 from caliban.platform.api import Busy, JobRef, Refused, Rejected
+from caliban.runtime import processes
 from caliban.search.controller import SearchController
 from caliban.states import IN_FLIGHT, JobStatus
 from caliban.store import queries, transitions
@@ -92,6 +93,8 @@ class Supervisor:
         # Why the platform would refuse every job of the launch, if it has said so.
         self._refusal: str | None = None
         self._last_logged_error = ""
+        if self._launch.backend.on_this_host:
+            processes.become_subreaper()  # So it adopts the jobs of a shim that is killed.
 
     def run(self) -> None:
         # The lease's file is gone only if the user has removed the whole home.

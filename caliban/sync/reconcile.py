@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from caliban._os import waiting
 from caliban.config import home
 from caliban.errors import CalibanError, HistoryError
 from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus
@@ -60,7 +61,8 @@ def reconcile(
                 jobs_by_launch[launches.of(job)].append(job)
     for launch, jobs in jobs_by_launch.items():
         try:
-            _reconcile_launch(launches, launch, jobs, report, trust_supervisors)
+            with waiting.announced(f"waiting for {launch.platform.lower()} to answer"):
+                _reconcile_launch(launches, launch, jobs, report, trust_supervisors)
         except HistoryError:
             raise
         except Exception as error:  # A broken plug-in must not hide the other platforms' jobs.
@@ -187,15 +189,17 @@ def _look_at_hosts(
 
     # A lease that is held here means that another command is handing the launch over.
     being_handed_over = {record.id for record, _ in to_ask if hosted[record.id].lease.is_held()}
-    findings = mirror.look(launches.history, to_ask, trust_supervisors)
+    names = sorted({hosted[record.id].host for record, _ in to_ask})
+    with waiting.announced(f"waiting for {' or '.join(names)} to answer"):
+        findings = mirror.look(launches.history, to_ask, trust_supervisors)
     report.asked_hosts = True
     report.checked.update(dict.fromkeys(findings.checked, datetime.now()))
     report.stale.update(findings.stale)
     report.unreachable.update(findings.problems)
     report.poll_interval = max(report.poll_interval, findings.poll_interval)
-    waiting = [id_ for id_ in findings.not_handed_over if id_ not in being_handed_over]
-    report.not_handed_over += [hosted[id_] for id_ in waiting]
-    report.paused += [hosted[id_] for id_ in sorted({*waiting, *findings.paused})]
+    kept_back = [id_ for id_ in findings.not_handed_over if id_ not in being_handed_over]
+    report.not_handed_over += [hosted[id_] for id_ in kept_back]
+    report.paused += [hosted[id_] for id_ in sorted({*kept_back, *findings.paused})]
 
 
 def _store_metrics_of_ended_jobs(launches: Launches, report: SyncReport) -> None:

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from caliban.store.history import History
 from tests.support.workspace import JOB, is_alive, kill, until
 
 DIE = "os.kill(os.getpid(), 9)"
@@ -108,9 +109,28 @@ def test_shim_killed(workspace):
     kill(*workspace.shims())
     workspace.call("stop", "--yes", 2)
     assert not is_alive(workspace.pid(2))
-    lost, stopped = workspace.json("status")
-    assert (lost["status"], lost["exit_code"], stopped["status"]) == ("LOST", None, "STOPPED")
-    assert os.listdir(lost["output_dir"]) == []
+    ended, stopped = workspace.json("status")
+    assert (ended["status"], ended["exit_code"], stopped["status"]) == ("SUCCEEDED", 0, "STOPPED")
+    assert os.listdir(ended["output_dir"]) == []
+
+
+@pytest.mark.parametrize(
+    ("number", "result"), [(signal.SIGCONT, ("FAILED", 7)), (signal.SIGKILL, ("LOST", None))]
+)
+def test_shim_killed_and_only_the_supervisor_can_learn_the_exit_code(workspace, number, result):
+    workspace.hold("--sweep=exit=7")
+    until(lambda: workspace.stored_states() == ["RUNNING"])
+    (supervisor,) = workspace.supervisors()
+    # It is suspended at a moment when it does not hold the history's lock.
+    with History.open().write():
+        os.kill(supervisor, signal.SIGSTOP)
+    kill(*workspace.shims())
+    workspace.release()
+    until(lambda: not is_alive(workspace.pid(1)))
+    assert workspace.states() == ["RUNNING"]
+    os.kill(supervisor, number)
+    (job,) = workspace.json("wait", code=1)
+    assert (job["status"], job["exit_code"]) == result
 
 
 def test_shim_killed_and_the_timeout_still_holds(workspace):

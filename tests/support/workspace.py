@@ -265,4 +265,6 @@ def has_our_traceback(text):
 def checked(words, returned, out, err, expected):
     assert returned == expected, f"{words} exited with {returned}\n{out}\n{err}"
     assert not has_our_traceback(err), err
+    # Whether a command takes long enough to say what it waits for depends on the machine's load.
+    err = re.sub(r"(?m)^Still [a-z]+ing .*\n", "", err)
     return subprocess.CompletedProcess(words, returned, out, err)

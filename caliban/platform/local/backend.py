@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -234,6 +235,7 @@ class LocalBackend(ShimBackend):
         if processes.is_alive(record.shim) and locks.is_held(paths.journal):
             with suppress(ProcessLookupError):
                 os.kill(record.shim.pid, processes.WAKE_SHIM)
+                os.kill(record.shim.pid, signal.SIGCONT)  # It may have been suspended.
         else:
             with suppress(EngineError):  # The next poll will report it.
                 orphans.advance(self.job_request(job))

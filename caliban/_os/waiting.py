@@ -1,0 +1,47 @@
+"""Tells the user what a command is waiting for, once that has taken two seconds."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_QUIET_SECONDS = 2.0
+# Waits happen far below the code that talks to the user, so this is not passed down as an argument.
+_notify: ContextVar[Callable[[str], None] | None] = ContextVar("notify", default=None)
+
+
+@contextmanager
+def reported_to(notify: Callable[[str], None]) -> Iterator[None]:
+    """Report this thread's long waits until the block ends. Each message is given only once."""
+    said = set()
+
+    def say_once(message: str) -> None:
+        if message not in said:
+            said.add(message)
+            notify(message)
+
+    token = _notify.set(say_once)
+    try:
+        yield
+    finally:
+        _notify.reset(token)
+
+
+@contextmanager
+def announced(activity: str | Callable[[], str]) -> Iterator[None]:
+    """`activity` completes a sentence that begins with "Still", as in "waiting for Slurm"."""
+    notify = _notify.get()
+    if notify is None:
+        yield
+        return
+    import threading
+
+    def say() -> None:
+        notify(f"Still {activity if isinstance(activity, str) else activity()}.")
+
+    timer = threading.Timer(_QUIET_SECONDS, say)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
