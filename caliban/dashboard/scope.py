@@ -29,7 +29,8 @@ class Scope:
         missing = set(ids) - set(client.jobs.ids(self.of_jobs(ids)))
         if missing:
             raise UsageError(
-                f"Job {min(missing)} is not among the jobs that this dashboard was started with."
+                f"Job {min(missing)} has been deleted, or is not among the jobs that this "
+                "dashboard was started with."
             )
 
 

@@ -18,6 +18,7 @@ from tests.dashboard.support import (
     saved_points,
     serve,
 )
+from tests.support.workspace import until
 
 pytestmark = pytest.mark.full
 
@@ -38,8 +39,7 @@ def test_a_jobs_page_and_the_comparison(sweep, page, expect):
     click(page, "Log")
     expect(page.get_by_text("last line of job 1")).to_be_in_viewport()
     first_line = page.get_by_text(f"{training.MARKUP} first line of job 1")
-    while not first_line.count():
-        page.get_by_label("Log", exact=True).press("Home")
+    until(lambda: page.get_by_label("Log", exact=True).press("Home") or first_line.count())
     page.get_by_label("Search the log").fill("LOSS=500")
     page.keyboard.press("Enter")
     expect(page.locator(".log .current")).to_have_text("step=2345 epoch=2 train/loss=500")

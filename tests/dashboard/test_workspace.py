@@ -185,7 +185,7 @@ def test_warnings_and_long_values_are_shown(project, page, expect):
     order(project, 3, "exit 1")
     models = ",".join(f"/data/pretrained/language/{size}/weights.bin" for size in ("base", "large"))
     project.run("--sweep", f"model={models}", "train.py", "--", "--live")
-    page.goto(serve(project) + "#tab=settings")
+    page.goto(serve(project) + "#tab=parameters")
     ticks = page.get_by_label("Range of model").locator(".tick")
     expect(ticks).to_have_text([re.compile("base"), re.compile("large")])
     project.caliban("resubmit", "--yes", 1, code=1)
@@ -210,3 +210,5 @@ def test_a_restart_and_a_parents_curve_are_marked(project, page, expect):
     assert [point["loss"] for point in saved_points(page, "loss")] == ["2", "1"]
     click(page, "Overview")
     expect(page.locator(".card", has_text="Lineage")).to_contain_text("started fromjob 2")
+    project.call("delete", 3, "--yes")
+    expect(page.get_by_role("alert")).to_contain_text("Job 3 has been deleted")

@@ -11,8 +11,8 @@ import { JobPage } from "page/job/page.js";
 import { clamp, Memo } from "page/lib/collections.js";
 import { emptyNote, tabs, whenLoaded } from "page/lib/controls.js";
 import { h, redraw } from "page/lib/dom.js";
+import { ParametersTab } from "page/parameters/tab.js";
 import { RunsPane } from "page/runs/pane.js";
-import { SettingsTab } from "page/settings/tab.js";
 import { metricColumns } from "page/state/ranking.js";
 
 const SPLIT = { least: 20, usual: 40, most: 80, step: 2 }; // The table's share of the width, in %.
@@ -29,7 +29,7 @@ export class App {
     this.header = new Header(workspace);
     this.runs = new RunsPane(workspace, this.actions);
     this.charts = new ChartGrid(workspace);
-    this.settings = new SettingsTab(workspace);
+    this.parameters = new ParametersTab(workspace);
     this.comparison = new Comparison(workspace);
     this.job = new JobPage(workspace, this.actions);
   }
@@ -62,7 +62,7 @@ export class App {
     const { view } = this.workspace;
     const choices = [
       { value: "charts", label: "Charts" },
-      { value: "settings", label: "Parameters" },
+      { value: "parameters", label: "Parameters" },
       { value: "compare", label: "Compare" },
     ];
     if (view.job) {
@@ -81,8 +81,8 @@ export class App {
   /** @param {Ranking} ranking */
   #ofRows(ranking) {
     switch (this.workspace.view.tab) {
-      case "settings":
-        return this.settings.view(ranking);
+      case "parameters":
+        return this.parameters.view(ranking);
       case "compare":
         return this.comparison.view(ranking);
       default: {

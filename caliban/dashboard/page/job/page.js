@@ -54,8 +54,10 @@ export class JobPage {
 
   view() {
     const { workspace } = this;
-    return whenLoaded(useJob(this.#job, workspace, workspace.view.job), (job) => [
+    const resource = useJob(this.#job, workspace, workspace.view.job);
+    return whenLoaded(resource, (job) => [
       this.#heading(job),
+      resource.error && h("p.callout.problem", { role: "alert" }, resource.error.message),
       tabs("Parts of the job", workspace.view.part, PARTS, (part) => workspace.go({ part })),
       h("div.tab", { key: `${job.id} ${workspace.view.part}` }, this.#part(job)),
     ]);

@@ -1,6 +1,6 @@
 // One axis of the parallel coordinates. Dragging along it keeps only the rows in that range.
 
-/** @import { Dimension } from "page/settings/dimension.js" */
+/** @import { Dimension } from "page/parameters/dimension.js" */
 /** @import { Brush } from "page/state/view.js" */
 /** @import { Workspace } from "page/state/workspace.js" */
 

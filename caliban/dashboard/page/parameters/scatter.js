@@ -2,15 +2,15 @@
 
 /** @import { Frame } from "page/charts/canvas.js" */
 /** @import { Row } from "page/data/types.js" */
-/** @import { Dimension, Named } from "page/settings/dimension.js" */
+/** @import { Dimension, Named } from "page/parameters/dimension.js" */
 /** @import { Ranking } from "page/state/ranking.js" */
 /** @import { Workspace } from "page/state/workspace.js" */
 
 import { appearance, drawAxes, fillCircle, surfaceOf } from "page/charts/canvas.js";
 import { Memo } from "page/lib/collections.js";
 import { h } from "page/lib/dom.js";
-import { dimensionOf, numericDimension } from "page/settings/dimension.js";
-import { meritColour, OUTSIDE_BRUSH_OPACITY, RowPointer } from "page/settings/marks.js";
+import { dimensionOf, numericDimension } from "page/parameters/dimension.js";
+import { meritColour, OUTSIDE_BRUSH_OPACITY, RowPointer } from "page/parameters/marks.js";
 
 const MANY_ROWS = 300;
 

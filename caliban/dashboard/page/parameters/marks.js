@@ -2,7 +2,7 @@
 
 /** @import { Row } from "page/data/types.js" */
 /** @import { Child } from "page/lib/dom.js" */
-/** @import { Named } from "page/settings/dimension.js" */
+/** @import { Named } from "page/parameters/dimension.js" */
 /** @import { Ranking } from "page/state/ranking.js" */
 /** @import { Workspace } from "page/state/workspace.js" */
 

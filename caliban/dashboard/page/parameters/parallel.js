@@ -1,16 +1,16 @@
 // Parallel coordinates: a line for each row, through its value on each axis.
 
 /** @import { Row } from "page/data/types.js" */
-/** @import { Dimension, Named } from "page/settings/dimension.js" */
+/** @import { Dimension, Named } from "page/parameters/dimension.js" */
 /** @import { Ranking } from "page/state/ranking.js" */
 /** @import { Workspace } from "page/state/workspace.js" */
 
 import { appearance, surfaceOf } from "page/charts/canvas.js";
 import { clamp, getOrCreate, Memo } from "page/lib/collections.js";
 import { h } from "page/lib/dom.js";
-import { BrushAxis } from "page/settings/brush-axis.js";
-import { dimensionOf } from "page/settings/dimension.js";
-import { meritColour, OUTSIDE_BRUSH_OPACITY, RowPointer } from "page/settings/marks.js";
+import { BrushAxis } from "page/parameters/brush-axis.js";
+import { dimensionOf } from "page/parameters/dimension.js";
+import { meritColour, OUTSIDE_BRUSH_OPACITY, RowPointer } from "page/parameters/marks.js";
 
 const MANY_ROWS = 300; // With more, lines are thin and faint, which is also much quicker to draw.
 

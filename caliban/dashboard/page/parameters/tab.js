@@ -1,22 +1,22 @@
 // The tab that shows which parameters matter.
 
-/** @import { Named } from "page/settings/dimension.js" */
+/** @import { Named } from "page/parameters/dimension.js" */
 /** @import { Ranking } from "page/state/ranking.js" */
 /** @import { Workspace } from "page/state/workspace.js" */
 
 import { card, emptyNote, select } from "page/lib/controls.js";
 import { h } from "page/lib/dom.js";
+import { colourKey } from "page/parameters/marks.js";
+import { ParallelCoordinates } from "page/parameters/parallel.js";
+import { Scatter } from "page/parameters/scatter.js";
 import { isColumnShown } from "page/runs/columns.js";
-import { colourKey } from "page/settings/marks.js";
-import { ParallelCoordinates } from "page/settings/parallel.js";
-import { Scatter } from "page/settings/scatter.js";
 import { metricColumns, objectiveColumn } from "page/state/ranking.js";
 import { JOB_COLUMN } from "page/state/rows.js";
 
 /** @type {Named} */
 const JOB = { id: JOB_COLUMN, title: "job", kind: "fact" };
 
-export class SettingsTab {
+export class ParametersTab {
   /** @param {Workspace} workspace */
   constructor(workspace) {
     this.workspace = workspace;
