@@ -14,6 +14,7 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
+from chaos_harness import numbers
 from chaos_harness.environment import Environment
 from chaos_harness.injector import Injector
 
@@ -31,7 +32,7 @@ def main() -> int:
         cleanup.callback(environment.kill_processes)
         injector = Injector(environment, flags.seed, KILL_INTERVALS[flags.where])
         injector.run(flags.kills)
-        faults = find_faults(injector, environment)
+        faults = find_faults(injector, environment, folder)
         print_summary(injector)
         if faults:
             shutil.copytree(environment.home, folder / "home-at-the-end", symlinks=True)
@@ -49,6 +50,7 @@ def parse_flags() -> argparse.Namespace:
     parser.add_argument("--kills", type=int, default=100, help="how many processes to kill")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--postgres", action="store_true", help="keep the history in PostgreSQL")
+    parser.add_argument("--store", action="store_true", help="upload to the test bed's S3 server")
     parser.add_argument(
         "--small_disk", action="store_true", help="fill the home's disk at times (needs root)"
     )
@@ -57,6 +59,8 @@ def parse_flags() -> argparse.Namespace:
         parser.error("the test bed cannot see a disk that is mounted now, so use --where local")
     if flags.postgres and flags.where == "ssh":
         parser.error("--where ssh finds its launches in an SQLite history, so drop --postgres")
+    if flags.store and (not flags.postgres or flags.where == "kubernetes"):
+        parser.error("--store needs --postgres, and jobs that are not on Kubernetes")
     return flags
 
 
@@ -71,18 +75,24 @@ def set_up(environment: Environment, flags: argparse.Namespace) -> None:
         environment.use_hosts()
     if flags.postgres:
         environment.use_postgres()
+    if flags.store:
+        environment.use_artifact_store()
     if flags.small_disk:
         environment.use_small_disk()
 
 
-def find_faults(injector: Injector, environment: Environment) -> list[str]:
+def find_faults(injector: Injector, environment: Environment, folder: Path) -> list[str]:
     final_jobs = injector.drain()
     faults = list(injector.checker.faults(environment.job_log, final_jobs))
     faults += [f"{leftover} is left" for leftover in environment.leftovers()]
+    faults += numbers.faults(final_jobs, environment.environ)
+    if environment.has_store:
+        pruned = injector.checker.pruned_groups
+        faults += numbers.store_faults(final_jobs, pruned, environment.environ, folder)
     for path in environment.supervisor_logs():
         log = path.read_text()
         if "Traceback" in log:
-            faults.append(f"a supervisor or its shim crashed:\n{log}")
+            faults.append(f"a background process crashed:\n{log}")
     if not environment.is_history_intact():
         faults.append("the history is damaged")
     return faults
@@ -93,7 +103,9 @@ def print_summary(injector: Injector) -> None:
     outcomes = Counter(job["reason"] or job["status"].lower() for job in checker.jobs.values())
     for title, counts in {
         "Kills": checker.kills,
+        "Suspensions": checker.suspensions,
         "Outages": checker.outages,
+        "Sweeps": checker.sweeps,
         "Jobs": outcomes,
     }.items():
         line = f"{title}: {counts.total()}"

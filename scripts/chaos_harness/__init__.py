@@ -1,5 +1,6 @@
 """The parts of scripts/chaos.py.
 
-`environment` sets up a project and a platform. `injector` runs commands there, kills processes and
-causes outages, using `proxy` to cut connections. `checker` decides whether Caliban told the truth.
+`environment` sets up a project and a platform. `injector` runs the sweeps of `workloads` there,
+kills and suspends processes, and causes outages with `proxy`. `checker` and `numbers` decide
+whether Caliban told the truth.
 """

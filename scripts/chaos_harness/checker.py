@@ -21,12 +21,19 @@ def has_ended(job: Job) -> bool:
 
 
 class Checker:
-    def __init__(self) -> None:
+    def __init__(self, keeps_outputs: bool = True) -> None:
+        self.keeps_outputs = keeps_outputs
         # What the harness did.
         self.kills: Counter[str] = Counter()  # By kind of process.
         self.outages: Counter[str] = Counter()  # By the name of the service.
         self.outage_spans: list[tuple[float, float]] = []
+        self.suspensions: Counter[str] = Counter()  # By kind of process.
+        self.sweeps: Counter[str] = Counter()  # By kind of workload.
         self.sweep_sizes: dict[str, int] = {}  # By group.
+        self.appended: dict[str, int] = {}  # The jobs that `--append` may have added to each.
+        self.plain_groups: set[str] = set()  # These may be appended to, or be parents.
+        self.searches: set[str] = set()
+        self.pruned_groups: set[str] = set()
         self.stopped_groups: set[str] = set()
         self.deleted_jobs: set[int] = set()  # The delete may or may not have succeeded.
         self.killed_jobs: set[int] = set()
@@ -83,6 +90,8 @@ class Checker:
             starts = events[job_id].count("started")
             if starts > 1:
                 yield f"job {job_id} ran {starts} times"
+            if "no-inputs" in events[job_id]:
+                yield f"job {job_id} ran without the outputs of its parent"
             if not self._is_result_true(job, events[job_id]):
                 result = f"{job['status']} ({job['message']})"
                 yield f"job {job_id} is {result}, and wrote {events[job_id]}"
@@ -103,6 +112,8 @@ class Checker:
         if job["reason"] == "signal":
             return job["id"] in self.killed_jobs
         if job["reason"] == "could_not_start" and not events:
+            if any(cause in str(job["message"]) for cause in ("been pruned", "been deleted")):
+                return bool(self.pruned_groups or self.deleted_jobs)
             return self._started_in_outage(job) or job["id"] in self.orphaned_jobs
         return False
 
@@ -122,8 +133,15 @@ class Checker:
     def _incomplete_sweeps(self) -> Iterator[str]:
         first_attempts = Counter(job["xgroup"] for job in self.jobs.values() if job["attempt"] == 1)
         for group in sorted({*first_attempts, *self.announced_groups}):
-            if first_attempts[group] != self.sweep_sizes[group]:
-                yield f"{group} has {first_attempts[group]} of its {self.sweep_sizes[group]} jobs"
+            size, count = self.sweep_sizes[group], first_attempts[group]
+            is_cut_short = count < size and self._may_search_end_early(group)
+            if count not in (size, size + self.appended.get(group, 0)) and not is_cut_short:
+                yield f"{group} has {count} of its {size} jobs"
+
+    def _may_search_end_early(self, group: str) -> bool:
+        """A stop ends a search, and so does the deletion of all its jobs so far."""
+        has_deleted = any(self.jobs[job_id]["xgroup"] == group for job_id in self.deleted_jobs)
+        return group in self.searches and (group in self.stopped_groups or has_deleted)
 
     def _missing_retries(self) -> Iterator[str]:
         retried = {job["retry_of"] for job in self.jobs.values()}

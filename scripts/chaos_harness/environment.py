@@ -17,14 +17,19 @@ from chaos_harness.lab import Lab
 from chaos_harness.proxy import Proxy
 from script_support import from_testbed, isolated_environ
 
-# The job's arguments are: --exit CODE --sleep SECONDS|forever.
+# The job's arguments are: --exit CODE --sleep SECONDS|forever. It exits with 9 on a full disk.
 # Each line of its log is a single write, so that lines from different jobs cannot be mixed up.
 _JOB_SCRIPT = """
-echo "$CALIBAN_JOB_ID $EPOCHREALTIME started" >>"$JOB_LOG"
+[ "${RANK:-0}" = 0 ] || exit 0
+log() { echo "$CALIBAN_JOB_ID $EPOCHREALTIME $1" >>"$JOB_LOG"; }
+end() { log "$1"; exit "$1"; }
+log started
+[ -z "$HAS_PARENT" ] || [ -s ids.txt ] || log no-inputs
+echo "$CALIBAN_JOB_ID" >>ids.txt && echo "step=1 score=-1" || end 9
 [ "$4" != forever ] || exec sleep 3600
 [ "$4" = 0 ] || sleep "$4"
-echo "$CALIBAN_JOB_ID $EPOCHREALTIME $2" >>"$JOB_LOG"
-exit "$2"
+echo "step=2 score=$((CALIBAN_JOB_ID * 7919 % 100003))" || end 9
+end "$2"
 """
 # No database constraint keeps `superseded` in step with `retry_of`. Only Caliban's own code does.
 _WRONGLY_SUPERSEDED = (
@@ -57,6 +62,8 @@ class Environment:
 
         self.environ = isolated_environ(self.home)
         self.run_flags = [f"--env=JOB_LOG={self.job_log}", "--nogpu", "--grace=1"]
+        self.keeps_outputs = True
+        self.has_store = False
         self.outages: dict[str, Outage] = {}
         # A command that prints the names of everything that the platform is running.
         self._list_command: list[str] = []
@@ -100,6 +107,7 @@ class Environment:
             "--cpus=0.05",
             "--pod_template=pod.json",
         ]
+        self.keeps_outputs = False
         alive = "--field-selector=status.phase!=Succeeded,status.phase!=Failed"
         self._list_command = ["kubectl", "get", "pods", "-oname", f"--namespace={namespace}", alive]
 
@@ -130,6 +138,19 @@ class Environment:
         port = urlsplit(server).port
         proxy = self._add_outage("database", Proxy(("127.0.0.1", port)))
         self.environ["CALIBAN_DB_URL"] = self._postgres_url.replace(f":{port}", f":{proxy.port}")
+
+    def use_artifact_store(self) -> None:
+        port = urlsplit(from_testbed("TESTBED_S3")).port
+        proxy = self._add_outage("store", Proxy(("127.0.0.1", port)))
+        key_id, _, secret = from_testbed("TESTBED_S3_LOGIN").partition(":")
+        self.environ |= {
+            "CALIBAN_ARTIFACT_STORE": f"s3://lab/chaos-{os.urandom(4).hex()}",
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{proxy.port}",
+            "AWS_ACCESS_KEY_ID": key_id,
+            "AWS_SECRET_ACCESS_KEY": secret,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        self.has_store = True
 
     def use_small_disk(self) -> None:
         _run("mount", "-t", "tmpfs", "-o", "size=256m", "tmpfs", str(self.home))
@@ -165,7 +186,7 @@ class Environment:
         return on_platform + [line for _, line in self.processes() if "[mux]" not in line]
 
     def supervisor_logs(self) -> list[Path]:
-        logs = list(self.home.glob("jobs/*/supervisor.log"))
+        logs = [*self.home.glob("jobs/*/supervisor.log"), *self.home.glob("launches/*/*.upload")]
         if self._lab:
             with closing(sqlite3.connect(self.home / "history.db")) as history:
                 for (token,) in history.execute("SELECT token FROM launches"):
@@ -194,7 +215,9 @@ class Environment:
 
     def _add_outage(self, name: str, proxy: Proxy) -> Proxy:
         self._cleanup.callback(proxy.close)
-        self.outages[name] = Outage(begin=proxy.disconnect, end=proxy.reconnect)
+        kinds = {"cut": proxy.disconnect, "frozen": proxy.hang, "slow": proxy.slow_down}
+        for kind, begin in kinds.items():
+            self.outages[f"{name} {kind}"] = Outage(begin, end=proxy.reconnect)
         return proxy
 
 

@@ -1,6 +1,7 @@
 """Keeps sweeps and competing commands running, while it kills processes and causes outages."""
 
 import json
+import math
 import random
 import re
 import subprocess
@@ -12,6 +13,7 @@ from typing import IO, NamedTuple
 
 import psutil
 
+from chaos_harness import workloads
 from chaos_harness.checker import Checker, Job, has_ended
 from chaos_harness.environment import Environment, Outage
 from script_support import CALIBAN
@@ -20,6 +22,7 @@ from script_support import CALIBAN
 _PROCESS_KINDS = {
     "command": [f"{CALIBAN} "],
     "supervisor": ["caliban.launch.supervisor"],
+    "uploader": ["caliban.supervisor.uploader"],
     "shim": ["caliban.runtime.shim", "caliban.platform.slurm.node"],
     "client": ["docker run "],
     "job": ["/bin/bash job.sh"],
@@ -30,12 +33,14 @@ _ONLY_WITH_HOSTS = ("ssh", "agent")
 _JOB_ID = re.compile(r"(?:CALIBAN_JOB_ID=|/jobs/[^/]+/)([0-9]+)")
 _RUN_ANNOUNCEMENT = re.compile(r"Running [0-9]+ jobs in group (sweep-[0-9]+)")
 # The commands that compete with the sweeps, and the relative odds of each.
-_COMPETING_COMMANDS = {"resume": 6, "stop": 2, "resubmit": 2, "delete": 1, "gc": 1}
+_COMPETING_COMMANDS = {"resume": 6, "stop": 2, "resubmit": 2, "delete": 1, "prune": 1, "gc": 1}
 _MAX_COMMANDS = 4
 _MAX_UNFINISHED_JOBS = 20  # No new sweep starts while this many jobs have not ended.
 _RECENT_JOBS = 400
 _OUTAGE_CHANCE = 0.06  # In each round.
-_MAX_OUTAGE_SECONDS = 3
+_SUSPENSION_CHANCE = 0.15
+_CRASH_CHANCE = 0.005  # Of a whole machine.
+_MAX_OUTAGE_SECONDS = 3  # And of a suspension.
 _DRAIN_TIMEOUT = 300  # Seconds for everything to end, once the killing has stopped.
 
 
@@ -57,12 +62,13 @@ class Injector:
 
     def __init__(self, environment: Environment, seed: int, kill_interval: float) -> None:
         """`kill_interval` is the mean time between attempts to kill. Some find no process."""
-        self.checker = Checker()
+        self.checker = Checker(environment.keeps_outputs)
         self._environment = environment
         self._random = random.Random(seed)
         self._kill_interval = kill_interval
         self._commands: list[_Command] = []
         self._active_outage: _ActiveOutage | None = None
+        self._suspended: dict[psutil.Process, float] = {}  # Until when.
 
     def run(self, kills: int) -> None:
         """Cause trouble until this many processes have been killed."""
@@ -76,12 +82,14 @@ class Injector:
             self._start_commands()
             self._start_or_end_outage()
             time.sleep(self._random.expovariate(1 / self._kill_interval))
-            self._kill_random_process()
+            self._resume_suspended(due_by=time.time())
+            self._harm_a_process()
 
     def drain(self) -> list[Job]:
         """Stop causing trouble, let every job end, and return all jobs that the history has."""
         if self._active_outage:
             self._end_outage()
+        self._resume_suspended(due_by=math.inf)
         for command in self._commands:
             command.process.kill()
         deadline = time.monotonic() + _DRAIN_TIMEOUT
@@ -112,29 +120,12 @@ class Injector:
             self._start_competing_command(recent, unfinished)
 
     def _start_sweep(self) -> _Command:
-        is_first = not self.checker.sweep_sizes
-        odds = {
-            "slow": 7,
-            # These end only when they are stopped, which nothing does during the first sweep.
-            "endless": 0 if is_first else 1,
-            # Many quick jobs take a different path through the supervisor.
-            "quick": 2 if self._environment.is_local else 0,
-        }
-        (kind,) = self._random.choices(list(odds), list(odds.values()))
-        durations = {"slow": ["0.8"], "endless": ["forever"], "quick": ["0"] * 30}[kind]
-        exit_codes = ["0", "3"] if kind == "endless" else ["0", "3", "0", "0"]
-        group = f"sweep-{len(self.checker.sweep_sizes)}"
-        self.checker.sweep_sizes[group] = len(exit_codes) * len(durations)
-        return self._start(
-            "run",
-            f"--xgroup={group}",
-            "--parallel=3",
-            "--retries=1",
-            *self._environment.run_flags,
-            f"--sweep=exit={','.join(exit_codes)}",
-            f"--sweep=sleep={','.join(durations)}",
-            "job.sh",
+        recent = list(self.checker.jobs.values())[-40:]
+        environment = self._environment
+        sweep = workloads.choose(
+            self._random, self.checker, recent, environment.run_flags, environment.is_local
         )
+        return self._start("run", f"--xgroup={sweep.group}", *sweep.flags)
 
     def _start_competing_command(self, recent: list[Job], unfinished: list[Job]) -> None:
         (name,) = self._random.choices(
@@ -146,6 +137,9 @@ class Injector:
             self._start("resume", "--detach")
         elif name == "gc":
             self._start("gc")
+        elif name == "prune":
+            self.checker.pruned_groups.add(group)
+            self._start("prune", "--yes", f"--xgroup={group}")
         elif name == "resubmit":
             self._start("resubmit", "--yes", f"--xgroup={group}")
         elif name == "stop":
@@ -215,17 +209,45 @@ class Injector:
         self.checker.outage_spans.append((self._active_outage.began, time.time()))
         self._active_outage = None
 
-    def _kill_random_process(self) -> None:
+    def _harm_a_process(self) -> None:
         by_kind = defaultdict(list)
         for process, command_line in self._environment.processes():
             by_kind[_kind_of(command_line)].append(process)
         # Choose the kind first. Commands are always running, and would otherwise take most kills.
         has_hosts = self._environment.has_hosts
         kinds = [kind for kind in _PROCESS_KINDS if has_hosts or kind not in _ONLY_WITH_HOSTS]
+        if not self._environment.has_store:
+            kinds.remove("uploader")
         kind = self._random.choice(kinds)
-        if by_kind[kind]:
+        chance = self._random.random()
+        if chance < _CRASH_CHANCE:
+            self._crash({kind: by_kind[kind] for kind in ("supervisor", "shim", "job")})
+        elif by_kind[kind]:
+            process = self._random.choice(by_kind[kind])
             with suppress(psutil.Error):
-                self._kill(kind, self._random.choice(by_kind[kind]))
+                if chance < _SUSPENSION_CHANCE:
+                    self._suspend(kind, process)
+                else:
+                    self._kill(kind, process)
+
+    def _crash(self, by_kind: dict[str, list[psutil.Process]]) -> None:
+        """Kill all that runs or watches jobs, as the failure of their machine would."""
+        self.checker.outages["machine"] += 1
+        for kind, processes in by_kind.items():
+            for process in processes:
+                with suppress(psutil.Error):
+                    self._kill(kind, process)
+
+    def _suspend(self, kind: str, process: psutil.Process) -> None:
+        process.suspend()
+        self._suspended[process] = time.time() + self._random.uniform(0, _MAX_OUTAGE_SECONDS)
+        self.checker.suspensions[kind] += 1
+
+    def _resume_suspended(self, due_by: float) -> None:
+        for process in [each for each, until in self._suspended.items() if until <= due_by]:
+            del self._suspended[process]
+            with suppress(psutil.Error):
+                process.resume()
 
     def _kill(self, kind: str, process: psutil.Process) -> None:
         """Kill a process, and record which jobs it was working on."""

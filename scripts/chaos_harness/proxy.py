@@ -23,7 +23,7 @@ class Proxy:
     ) -> None:
         self.bytes_sent = 0  # By its clients.
         self._target = target
-        self._delay = delay
+        self._delay = self._usual_delay = delay
         self._is_passing = threading.Event()
         self._is_passing.set()
         self._is_disconnected = False
@@ -49,7 +49,12 @@ class Proxy:
         """Keep every connection open, and pass nothing on until `reconnect` is called."""
         self._is_passing.clear()
 
+    def slow_down(self) -> None:
+        """Add half a second to each round trip, until `reconnect` is called."""
+        self._delay = self._usual_delay + 0.5
+
     def reconnect(self) -> None:
+        self._delay = self._usual_delay
         self._is_disconnected = False
         self._is_passing.set()
 

@@ -15,7 +15,7 @@ CHAOS = [sys.executable, Path(__file__).parents[2] / "scripts/chaos.py", "--seed
 
 @full
 @pytest.mark.parametrize(
-    "flags", ["--kills=20 --small_disk", "--kills=10 --postgres", "--kills=15 --where=ssh"]
+    "flags", ["--kills=20 --small_disk", "--kills=10 --postgres --store", "--kills=15 --where=ssh"]
 )
 def test_a_short_round_finds_no_fault(flags):
     result = subprocess.run([*CHAOS, *flags.split()], capture_output=True, text=True)
@@ -33,8 +33,22 @@ def test_it_catches_a_planted_fault(workspace):
     environ = workspace.environ(**workspace.rig("caliban", report_every_exit_as_success))
     result = subprocess.run([*CHAOS, "--kills=1"], capture_output=True, text=True, env=environ)
     shutil.rmtree(result.stdout.partition("The evidence is in ")[2].removesuffix(".\n"))
-    assert "job 2 is SUCCEEDED (None), and wrote ['started', '3']" in result.stdout
+    assert "job 3 is SUCCEEDED (None), and wrote ['started', '3']" in result.stdout
     assert result.returncode == 1
+
+
+@full
+def test_it_catches_a_wrong_number_and_a_wrong_winner(workspace):
+    read_scores_backwards = """
+        from caliban.metrics import summary
+        honest = summary.Summary.encode
+        summary.Summary.encode = lambda self: honest(self._replace(last=-self.last))
+    """
+    environ = workspace.environ(**workspace.rig("", read_scores_backwards))
+    result = subprocess.run([*CHAOS, "--kills=1"], capture_output=True, text=True, env=environ)
+    shutil.rmtree(result.stdout.partition("The evidence is in ")[2].removesuffix(".\n"))
+    assert "job 1 printed the score 7919, and has {'score': -7919.0}" in result.stdout
+    assert "the winner of sweep-0 is job 2, and job 1 was named" in result.stdout
 
 
 def job(status, reason=None, number=1):
@@ -53,6 +67,7 @@ def job(status, reason=None, number=1):
         ("1 0 started,1 0 0", [], [job("FAILED", "exit_code")], "is FAILED"),
         ("1 0 started", [], [job("FAILED", "signal")], "is FAILED"),
         ("1 0 started", [], [job("STOPPED")], "is STOPPED"),
+        ("1 0 started,1 0 no-inputs,1 0 0", [], [job("SUCCEEDED")], "without the outputs"),
         ("1 0 started", [], [job("RUNNING")], "is RUNNING"),
         ("", [], [job("LOST")], "more jobs are LOST"),
         ("1 0 0,2 0 0", [], [job("SUCCEEDED"), job("SUCCEEDED", number=2)], "has 2 of its 1 jobs"),
