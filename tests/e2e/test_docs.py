@@ -61,6 +61,26 @@ def in_the_example(workspace, request):
     return {}
 
 
+def with_real_projects(workspace, request):
+    projects = {
+        "lightning-project": "lightning_app",
+        "transformers-project": "transformers_trainer",
+        "hydra-project": "hydra_app",
+        "uv-project": "flat_script",
+    }
+    for name, source in projects.items():
+        shutil.copytree(ROOT / "tests/projects" / source, workspace.root / name)
+    prepare = [sys.executable, "train.py", "--prepare", "--epochs=0"]
+    subprocess.run(prepare, cwd=workspace.root / "lightning-project", check=True)
+    workspace.write("../hydra-project/data/rows.txt", "a b c")
+    workspace.write("../uv-project/train.py", TRAIN)
+    workspace.write("../uv-project/pyproject.toml", '[project]\nname = "app"\nversion = "1"')
+    workspace.env |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "UV_OFFLINE": "1"}
+    workspace.env |= {"UV_PYTHON": sys.executable, "UV_CACHE_DIR": str(workspace.root / "cache")}
+    workspace.env["PATH"] = f"{os.environ['PATH']}:{testbed.need('TESTBED_MANAGERS')}/bin"
+    return {f"cd {name}": f"cd ../{name}" for name in projects}
+
+
 def with_an_engine(workspace, request):
     workspace.write(
         ".calibanconfig.json", json.dumps({"base_image": testbed.need("TESTBED_BASE_IMAGE")})
@@ -142,6 +162,8 @@ SET_UPS = {
     "hosts": with_hosts,
     "tutorial": in_the_example,
     "follow-up": with_a_past_sweep,
+    "recipes": with_real_projects,
+    "troubleshooting": with_a_past_sweep,
     "managing": with_a_past_sweep,
     "results": with_a_past_sweep,
     "metrics": with_a_past_sweep,
@@ -212,7 +234,7 @@ def test_links_lead_somewhere(path):
 
 def test_every_flag_with_an_underscore_is_one_of_ours():
     ours = {name for command in (*COMMANDS.values(), EXPANSION) for name in command.all_options()}
-    others = {"no_", "model_dir", "small_disk", "tmux_socket"}
+    others = {"no_", "max_steps", "model_dir", "small_disk", "tmux_socket"}
     for path in PAGES.values():
         named = set(re.findall(r"--([a-z]+_\w*)", path.read_text()))
         assert {name for name in named - others - ours if name[3:] not in ours} == set(), path
