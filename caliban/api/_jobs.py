@@ -35,6 +35,8 @@ class Job:
     cpu_time: float | None
     peak_memory: int | None
     gpu_memory: int | None
+    user: str
+    host: str | None  # The machine that supervised it.
 
     def __repr__(self) -> str:
         return f"<Job {self.id} of {self.xgroup!r}: {self.status}>"
@@ -144,6 +146,8 @@ def look_up(client: Client, ids: Sequence[int]) -> JobList:
             tags=tuple(each.tags),
             note=each.note,
             parent=each.parent,
+            user=each.user,
+            host=each.host,
             **each.cost._asdict(),
         )
     return JobList(found[job_id] for job_id in ids if job_id in found)

@@ -19,12 +19,11 @@ It also exits when its queue is paused and no job is left in flight.
 
 import os
 import sys
-import time
 from contextlib import suppress
 from datetime import datetime
 
 from caliban.config.launch_options import NOTIFY
-from caliban.errors import CalibanError, HistoryOffline
+from caliban.errors import CalibanError
 from caliban.platform.api import Busy, JobRef, Refused, Rejected
 from caliban.runtime import processes
 from caliban.search.controller import SearchController
@@ -38,7 +37,7 @@ from caliban.supervisor.metric_backlog import MetricBacklog
 from caliban.supervisor.notifier import Notifier
 from caliban.supervisor.prefetcher import ClaimPrefetcher
 from caliban.supervisor.staging import Stager
-from caliban.sync import logs, observations
+from caliban.sync import background, logs, observations
 from caliban.sync.launches import Launch, Launches
 from caliban.sync.lease import SupervisorLease
 
@@ -53,21 +52,16 @@ _MAX_DELAY_WITH_EARLY_STOPPING = 0.1
 
 def main() -> None:
     """The process's one argument is the id of its launch. It inherits the locked lease."""
-    _connect(launch_id=int(sys.argv[1])).run()
+    background.when_online(lambda: _connect(launch_id=int(sys.argv[1]))).run()
     # Commands take a free lease to mean that this process is gone, so skip Python's slow shutdown.
     os._exit(0)
 
 
 def _connect(launch_id: int) -> "Supervisor":
-    """Waits for as long as a database server is down."""
-    while True:
-        try:
-            history = History.open()
-            with history.read() as connection:
-                (record,) = queries.launch_records(connection, [launch_id])
-            return Supervisor(history, record)
-        except HistoryOffline:
-            time.sleep(_MAX_DELAY)
+    history = History.open()
+    with history.read() as connection:
+        (record,) = queries.launch_records(connection, [launch_id])
+    return Supervisor(history, record)
 
 
 class Supervisor:

@@ -29,7 +29,7 @@ from caliban.store import metrics, queries
 from caliban.store import uploads as upload_records
 from caliban.store.history import History
 from caliban.store.records import JobRecord, Selection
-from caliban.sync import ingestion, logs, uploads
+from caliban.sync import background, ingestion, logs, uploads
 from caliban.sync.launches import Launch, Launches
 from caliban.sync.reconcile import reconcile
 
@@ -45,10 +45,7 @@ def main() -> None:
     """Each argument is a launch's id and the descriptor of its lock, as in `12:5`."""
     pairs = [argument.split(":") for argument in sys.argv[1:]]
     descriptors = {int(launch_id): int(descriptor) for launch_id, descriptor in pairs}
-    launches = Launches(History.open())
-    with launches.history.read() as connection:
-        records = queries.launch_records(connection, list(descriptors))
-    uploaders = [LaunchUploader(launches, launches.from_record(record)) for record in records]
+    uploaders = background.when_online(lambda: _connect(list(descriptors)))
     while uploaders:
         for uploader in list(uploaders):
             with suppress(HistoryOffline):
@@ -57,7 +54,13 @@ def main() -> None:
                     os.close(descriptors[uploader.launch.id])
         if uploaders:
             time.sleep(_ROUND_INTERVAL)
-    launches.history.close()
+
+
+def _connect(launch_ids: list[int]) -> list["LaunchUploader"]:
+    launches = Launches(History.open())
+    with launches.history.read() as connection:
+        records = queries.launch_records(connection, launch_ids)
+    return [LaunchUploader(launches, launches.from_record(record)) for record in records]
 
 
 class LaunchUploader:

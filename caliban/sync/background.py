@@ -3,12 +3,18 @@
 import os
 import subprocess
 import threading
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from caliban._os import interpreter
 from caliban.config import home
+from caliban.errors import HistoryOffline
 from caliban.store.history import History
+
+_Result = TypeVar("_Result")
+_RETRY_INTERVAL = 2.0
 
 
 def spawn(
@@ -42,3 +48,12 @@ def spawn(
         )
     # A long-lived caller, such as a notebook, would otherwise collect a zombie for each launch.
     threading.Thread(target=process.wait, daemon=True).start()
+
+
+def when_online(action: Callable[[], _Result]) -> _Result:
+    """For a background process as it starts: repeat this for as long as the database is down."""
+    while True:
+        try:
+            return action()
+        except HistoryOffline:
+            time.sleep(_RETRY_INTERVAL)

@@ -60,7 +60,7 @@ class Environment:
         self.job_log.touch()
         (self.project / "job.sh").write_text(_JOB_SCRIPT)
 
-        self.environ = isolated_environ(self.home)
+        self.environ = isolated_environ(self.home) | {"CALIBAN_USER": "chaos"}
         self.run_flags = [f"--env=JOB_LOG={self.job_log}", "--nogpu", "--grace=1"]
         self.keeps_outputs = True
         self.has_store = False
