@@ -109,5 +109,6 @@ def check_outputs(page, expect):
     expect(page.frame_locator("iframe").get_by_text("A page")).to_be_visible()
     open_file(page, "<b>.txt")
     expect(page.locator(".preview")).to_have_text("words of a text file")
+    expect(page.get_by_label("Files").get_by_role("button").last).to_contain_text("model.pt")
     expect(page.get_by_label("Files")).not_to_contain_text("secret")
     assert page.title() == title

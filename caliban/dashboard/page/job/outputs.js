@@ -92,7 +92,7 @@ export class OutputBrowser {
       const size =
         each.frames.length > 1 ? plural(each.frames.length, "file") : each.frames[0].file.size;
       return button(
-        [h("span.clipped", {}, titleOf(each)), h("span.hint", {}, size)],
+        [pathLabel(titleOf(each)), h("span.hint", {}, size)],
         () => this.workspace.go({ file: each.name, frame: -1 }),
         { key: each.name, class: "quiet", title: titleOf(each), "aria-current": each === chosen },
       );
@@ -138,6 +138,20 @@ export class OutputBrowser {
 /** @param {Series} series */
 function titleOf({ name, frames }) {
   return frames.length > 1 ? name : frames[0].file.path;
+}
+
+/**
+ * Where there is no room for all of a path, its folders are cut short before its name is.
+ * @param {string} path
+ */
+function pathLabel(path) {
+  const nameStart = Math.max(0, path.lastIndexOf("/"));
+  return h(
+    "span.path",
+    {},
+    h("span.clipped.folders", {}, path.slice(0, nameStart)),
+    h("span.clipped", {}, path.slice(nameStart)),
+  );
 }
 
 /** @param {string[]} globs */

@@ -21,7 +21,7 @@ export const isMedia = (series) => MEDIA.includes(series.kind);
 
 /**
  * @param {OutputFile[]} files
- * @returns {Series[]} Pictures, video and sound come first.
+ * @returns {Series[]} Pictures, video and sound come first, and files of no known kind last.
  */
 export function groupIntoSeries(files) {
   const candidates = files.map((file) => ({
@@ -47,9 +47,9 @@ export function groupIntoSeries(files) {
   for (const { frames } of series.values()) {
     frames.sort((first, second) => Number(first.number) - Number(second.number));
   }
+  const tier = (/** @type {Series} */ each) => (isMedia(each) ? 0 : each.kind === "other" ? 2 : 1);
   return [...series.values()].sort(
-    (first, second) =>
-      Number(isMedia(second)) - Number(isMedia(first)) || compareNaturally(first.name, second.name),
+    (first, second) => tier(first) - tier(second) || compareNaturally(first.name, second.name),
   );
 }
 
