@@ -71,14 +71,21 @@ export class Gallery {
             file.is_remote ? listing.remoteNote(file) : mediaView(source, job.id, file),
             h("p.hint.clipped", {}, file.path),
           ]
-        : emptyNote("It has no such file."),
+        : emptyNote(
+            isUnfetched(listing) ? "Its files have not been fetched." : "It has no such file.",
+          ),
     );
   }
 }
 
+/** @param {Listing} listing */
+function isUnfetched(listing) {
+  return listing.outputs.value?.fetched === "nothing";
+}
+
 /** @param {Listing[]} listings */
 function fetchButton(listings) {
-  const remote = listings.filter((listing) => listing.outputs.value?.fetched === "nothing");
+  const remote = listings.filter(isUnfetched);
   const isFetching = remote.some((listing) => listing.isFetching);
   const fetchAll = () => Promise.all(remote.map((listing) => listing.fetch({ what: "previews" })));
   return (
