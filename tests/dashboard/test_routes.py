@@ -124,6 +124,9 @@ def test_a_running_job_shows_no_code_and_sends_only_what_is_new(project):
     order(project, 1, *(f"step={step} loss={step % 7}" for step in range(3000)))
     order(project, 2, "step=1 loss=9", "exit 0")
     project.caliban("run", "--detach", "--sweep=n=1,2", "--parallel=2", "train.py", "--", "--live")
+    # Job 2's row changes once more when its metrics are read after its end.
+    until(lambda: project.states()[1] == "SUCCEEDED")
+    project.call("results")
     routes = Routes(project)
 
     def table_once(condition, since=None):
@@ -137,7 +140,7 @@ def test_a_running_job_shows_no_code_and_sends_only_what_is_new(project):
     def has_loss(table, loss):
         return any(row["cells"].get("metric.loss") == loss for row in table["rows"])
 
-    first = table_once(lambda table: "SUCCEEDED" in table["counts"] and has_loss(table, 2999 % 7))
+    first = table_once(lambda table: "RUNNING" in table["counts"] and has_loss(table, 2999 % 7))
     old_curve, old_points = routes.curve()
     assert routes.get("v2/jobs/1/outputs").json["files"] == []
     for path in (".env", "train.py"):
