@@ -22,11 +22,11 @@ THREADS = 16  # For small objects, whose time goes on waiting for replies.
 _SHORT_TIMEOUT = timedelta(seconds=15)
 _LONG_TIMEOUT = timedelta(minutes=10)
 _RETRIES = {"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
-_FORBIDDEN = re.compile(r"\b40[13] |Permission denied|Read-only file system")
+_FORBIDDEN = re.compile(r"code: 40[13]|Permission denied|Read-only file system")
 _CAUSES = {
     "NoSuchBucket": "there is no such bucket. Create it",
-    "No space left|Disk quota|QuotaExceeded|StorageFull|507 ": "it is full. Free some space",
-    "without LOCATION|301 ": "the bucket is in another region. Set AWS_REGION",
+    "No space left|Disk quota|QuotaExceeded|StorageFull|code: 507": "it is full. Free some space",
+    "without LOCATION|code: 301": "the bucket is in another region. Set AWS_REGION",
     "timed out|Timeout|error sending request": "it does not answer",
 }
 

@@ -29,6 +29,7 @@ from caliban.artifacts.logs import StoredLog
 from caliban.artifacts.outputs import Entry, StoredOutputs
 from caliban.errors import CalibanError
 from caliban.image import entry
+from caliban.runtime import processes
 
 SETTINGS_VARIABLE = "CALIBAN_POD_SETTINGS"
 REQUIREMENT = "obstore>=0.8"
@@ -44,6 +45,7 @@ class Settings(NamedTuple):
     store: str
     log_key: str
     outputs_key: str
+    receipt_key: str  # The object that says that the job's last pod has uploaded its outputs.
     writer_variable: str  # The variable that holds the pod's uid.
     interrupted_code: int  # The command's exit code if the platform interrupted it.
     kept: list[str]  # Regular expressions for the outputs to keep after a success. Empty for all.
@@ -141,12 +143,15 @@ class _Pod:
         (self._folder / entry.KEEP_LIST).write_bytes(os.fsencode(lines))
 
     def _run_command(self, command: list[str]) -> int:
+        processes.become_subreaper()
         process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+        signal.signal(signal.SIGTERM, lambda *_: _send_signal(process.pid, signal.SIGTERM))
         copier = threading.Thread(target=self._output.copy_from, args=[process.stdout], daemon=True)
         copier.start()
-        code = process.wait()
+        code = _reap_until(process.pid)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         copier.join(timeout=1)  # A process that the script left behind may hold the pipe open.
+        _kill_orphans()
         return code if code >= 0 else 128 - code
 
     def _upload_log_as_it_grows(self) -> None:
@@ -160,6 +165,7 @@ class _Pod:
         with self._log_lock:
             if self._stored_log is None:
                 log = StoredLog(self._bucket, self._settings.log_key)
+                self._bucket.delete([self._settings.receipt_key])  # An earlier pod's.
                 if log.size:
                     log.append(_RESTART_NOTICE, logs.NOTICE)
                 self._stored_log, self._log_start = log, log.size
@@ -172,6 +178,7 @@ class _Pod:
         def save() -> None:
             self._upload_log()  # It goes first, since the platform's SIGKILL may be close.
             self._stored_outputs.upload(self._folder, self._outputs(has_succeeded=code == 0))
+            self._bucket.put(self._settings.receipt_key, b"")
             if code != self._settings.interrupted_code:
                 self._upload_log().finish()
 
@@ -189,6 +196,43 @@ class _Pod:
             return found
         patterns = [re.compile(pattern) for pattern in self._settings.kept]
         return [each for each in found if any(pattern.search(each.path) for pattern in patterns)]
+
+
+def _send_signal(pid: int, number: int) -> bool:
+    """Returns False if the process has gone, or is another user's."""
+    try:
+        os.kill(pid, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def _reap_until(pid: int) -> int:
+    """Returns that child's exit code. Orphans that end meanwhile are reaped too."""
+    while True:
+        ended, status = os.wait()
+        if ended == pid:
+            return os.waitstatus_to_exitcode(status)
+
+
+def _kill_orphans() -> None:
+    """They would end with the container anyway, and must not change files during the upload."""
+    while True:
+        killed = [pid for pid in _children() if _send_signal(pid, signal.SIGKILL)]
+        if not killed:
+            return
+        for pid in killed:
+            os.waitpid(pid, 0)  # Its own children are then this process's.
+
+
+def _children() -> list[int]:
+    """The job's image need not have psutil."""
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):  # It has just ended.
+            if f"\nPPid:\t{os.getpid()}\n".encode() in Path(f"/proc/{name}/status").read_bytes():
+                found.append(int(name))
+    return found
 
 
 def _keep_trying(action: Callable[[], None], seconds: float) -> None:

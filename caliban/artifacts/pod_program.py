@@ -13,9 +13,10 @@ _MODULES = (
     "errors.py",
     "_os/files.py",
     "image/entry.py",
+    "runtime/processes.py",
     *(f"artifacts/{name}.py" for name in ("__init__", "bucket", "logs", "outputs", "pod")),
 )
-_EMPTY_MODULES = ("__init__.py", "_os/__init__.py", "image/__init__.py")
+_EMPTY_MODULES = ("__init__.py", "_os/__init__.py", "image/__init__.py", "runtime/__init__.py")
 # The archive takes the place of the working folder on the path, which holds the user's modules.
 _UNPACK_AND_RUN = (
     f"import os, sys; sys.path.insert(0, '{POD_FOLDER}/program.zip'); "

@@ -82,6 +82,14 @@ def _flags_not_typed(plan: Plan, request: RunRequest) -> list[str]:
         value = values.get(option.name)
         was_typed = option.name in request.flags and not option.accumulates
         if value and value != option.fallback and not was_typed:
-            items = value if isinstance(value, list) else [value]
-            words += [f"--{option.name}={item}" for item in items]
+            items = value if option.repeatable else [value]
+            words += [_as_flag(option.name, item) for item in items]
     return words
+
+
+def _as_flag(name: str, value: object) -> str:
+    if value is True:
+        return f"--{name}"
+    if isinstance(value, list):  # The parts of a mount, for example.
+        return f"--{name}=" + ":".join(str(part) for part in value if part is not None)
+    return f"--{name}={value}"

@@ -31,10 +31,10 @@ class Uploads:
                 by_store[str(backlog.launch.config.artifacts.store)].append(backlog)
         return [_describe(store, backlogs) for store, backlogs in by_store.items()]
 
-    def losses(self, job_ids: Sequence[int]) -> list[str]:
+    def losses(self, jobs: Selection) -> list[str]:
         """What can never be uploaded of these jobs."""
         with self._session.history.read() as connection:
-            by_job = upload_records.losses(connection, job_ids)
+            by_job = upload_records.losses(connection, jobs)
         by_loss = defaultdict(list)
         for job_id, loss in sorted(by_job.items()):
             by_loss[loss].append(job_id)
@@ -43,8 +43,15 @@ class Uploads:
     def finish(self, jobs: Selection, should_leave: Callable[[], bool] = lambda: False) -> None:
         """Wait until the launches that have ended have been uploaded, or have failed to be."""
         backlogs = uploads.backlogs(self._launches)
-        if not backlogs:
-            return
+        if backlogs:
+            self._wait_for(backlogs, jobs, should_leave)
+        # The uploader may have finished before this looked, and have recorded a loss.
+        for notice in (*self.notices(), *self.losses(jobs)):
+            self._session.notify(notice)
+
+    def _wait_for(
+        self, backlogs: Sequence[Backlog], jobs: Selection, should_leave: Callable[[], bool]
+    ) -> None:
         with self._session.history.read() as connection:
             selected = {record.id for record in queries.launches_of(connection, jobs)}
             launches = [
@@ -59,11 +66,6 @@ class Uploads:
                 self._session.notify("Uploading to the artifact store. That goes on after Ctrl-C.")
                 speak_at = None
             time.sleep(_POLL_INTERVAL)
-        ended = jobs._replace(launches=[launch.id for launch in launches])
-        with self._session.history.read() as connection:
-            ids = queries.job_ids(connection, ended)
-        for notice in (*self.notices(), *self.losses(ids)):
-            self._session.notify(notice)
 
 
 def check_store(url: str) -> str:

@@ -24,11 +24,7 @@ def delete_jobs(
         for job in queries.job_records(connection, finished):
             jobs_by_launch[launches.of(job)].append(job)
     for launch, jobs in jobs_by_launch.items():
-        submitted = [launch.ref(job) for job in jobs if job.claimed and job.launch_id]
-        if launch.hosted:  # A host has a row for each job, whether or not it was submitted.
-            submitted = list(map(launch.ref, jobs))
-        if submitted and (launch.is_from_this_home or not launch.has_files_here):
-            launch.backend.clean_up(submitted)
+        _remove_from_platform(launch, jobs)
         in_use = outputs_of_others(launches, jobs)
         _claim_outputs(launches, jobs)
         if launch.is_from_this_home or not launch.has_files_here:
@@ -43,6 +39,16 @@ def delete_jobs(
             is_gone = not queries.has_jobs(connection, launch.token)
         if is_gone and launch.is_from_this_home:
             remove_launch_files(launch.folder)
+
+
+def _remove_from_platform(launch: Launch, jobs: Sequence[JobRecord]) -> None:
+    if launch.hosted:
+        # A host has a row for each job, whether or not it was submitted. Only the owner logs in.
+        known = [] if launch.is_colleagues else jobs
+    else:
+        known = [job for job in jobs if job.claimed and job.launch_id]
+    if known and (launch.is_from_this_home or not launch.has_files_here):
+        launch.backend.clean_up([launch.ref(job) for job in known])
 
 
 def _claim_outputs(launches: Launches, jobs: Sequence[JobRecord]) -> None:

@@ -1,6 +1,7 @@
 """`gc`: removes the code and images that no job refers to, and finished jobs from clusters."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from caliban.states import FINAL
 from caliban.store import deletion, queries, uploads
 from caliban.store import leftovers as leftover_records
 from caliban.store.history import History
+from caliban.store.launch_hosts import Remote
 from caliban.store.leftovers import Leftover
 from caliban.store.records import Selection
 from caliban.sync import layout, logs
@@ -92,7 +94,9 @@ def _collect_leftovers(history: History, garbage: Garbage, dry_run: bool) -> Non
 
 def _remove_here(history: History, leftover: Leftover, garbage: Garbage, dry_run: bool) -> bool:
     """Returns whether it is now known to be gone."""
-    folder = None if leftover.store else leftovers.folder_here(leftover)
+    if leftover.store or leftover.host_history:
+        return False
+    folder = leftovers.folder_here(leftover)
     if folder is None:
         return leftover.host == home.host()
     garbage.job_folders += 1
@@ -109,12 +113,27 @@ def _collect_on_hosts(history: History, garbage: Garbage, dry_run: bool) -> None
     from caliban.hosts.connection import connect, on_each
 
     remotes = visits.remotes(history)
-    request = protocol.CollectGarbage(dry_run)
-    replies = on_each(lambda remote: connect(remote).call(request), remotes)
+    with history.read() as connection:
+        found = leftover_records.of_user(connection, home.user())
+    # By each host's history, the numbers of the jobs that a colleague has deleted, by the row's id.
+    deleted: dict[tuple[str | None, str | None], dict[int, int]] = defaultdict(dict)
+    for row_id, leftover in found.items():
+        deleted[leftover.host, leftover.host_history][row_id] = leftover.number
+
+    def collect_on(remote: Remote) -> protocol.Collected:
+        if deleted[remote] and not dry_run:
+            connect(remote).call(protocol.Delete(list(deleted[remote].values())))
+        return connect(remote).call(protocol.CollectGarbage(dry_run))
+
+    replies = on_each(collect_on, remotes)
     for remote, reply in zip(remotes, replies, strict=True):
         if isinstance(reply, CalibanError):
             garbage.problems.append(f"Nothing was removed from {remote.destination}: {reply}")
             continue
+        if deleted[remote] and not dry_run:
+            with history.write() as connection:
+                leftover_records.remove(connection, list(deleted[remote]))
+        garbage.job_folders += len(deleted[remote])
         garbage.snapshots += reply.snapshots
         garbage.size += reply.size
         garbage.images += reply.images

@@ -1,13 +1,12 @@
 """Removes what deleted jobs have left in the artifact store, or on their owner's machine.
 
-`delete` cannot reach a colleague's home, and the store may be down or still being uploaded to. So
-it records each such folder, and `gc` removes it.
+`delete` cannot reach a colleague's home or their `--host`, and the store may be down or still being
+uploaded to. So it records each such folder, and `gc` removes it.
 """
 
 import os
 import re
 from collections.abc import Collection, Sequence
-from functools import partial
 from pathlib import Path
 
 from caliban import artifacts
@@ -33,13 +32,21 @@ def of_jobs(launch: Launch, jobs: Sequence[JobRecord], in_use: Collection[Path])
         folders[launch.token, job.number] = launch.job_paths(job.number).outputs in in_use
         if job.outputs_of and launch.output_dir(job) not in in_use:
             folders[launch.outputs_token, job.outputs_of] = False
-    places = []
-    if launch.config.artifacts.store:
-        places.append(partial(Leftover, home.user(), store=launch.config.artifacts.store))
-    if not launch.is_from_this_home or not launch.has_code_here:
-        record, work_dir = launch.record, launch.code.work_dir
-        places.append(partial(Leftover, record.user, host=record.host, work_dir=work_dir))
-    return [place(*folder, stays) for place in places for folder, stays in folders.items()]
+    store, owner = launch.config.artifacts.store, launch.user
+    found = []
+    for (token, number), keeps_outputs in folders.items():
+        folder = Leftover(owner, token, number, keeps_outputs)
+        if store:
+            found.append(folder._replace(user=home.user(), store=store))
+        if not launch.is_from_this_home or not launch.has_code_here:
+            found.append(folder._replace(host=launch.record.host, work_dir=launch.code.work_dir))
+    if launch.hosted and launch.is_colleagues:
+        host, history = launch.hosted.remote
+        found += [
+            Leftover(owner, launch.token, job.number, False, host=host, host_history=history)
+            for job in jobs
+        ]
+    return found
 
 
 def remove_from_store(bucket: Bucket, found: Sequence[Leftover], dry_run: bool = False) -> int:
@@ -49,7 +56,7 @@ def remove_from_store(bucket: Bucket, found: Sequence[Leftover], dry_run: bool =
     def list_one(leftover: Leftover) -> None:
         key = artifacts.job_key(leftover.launch_token, leftover.number)
         for name, size in bucket.sizes(key).items():
-            if not (leftover.keeps_outputs and name.startswith("outputs/")):
+            if not (leftover.keeps_outputs and name.startswith(artifacts.SHARED_BY_ATTEMPTS)):
                 sizes[f"{key}/{name}"] = size
 
     in_parallel(list_one, [each for each in found if _LAUNCH_TOKEN.fullmatch(each.launch_token)])

@@ -96,7 +96,7 @@ def _storage(launch: Launch, job: JobRecord) -> OutputStorage:
 
 
 def _remove_from_stores(launches: Launches, removals: Sequence[Removal], notify: Notify) -> None:
-    """If a store is down, the uploader later makes it match what is left."""
+    """Where that cannot be done now, the uploader later makes the store match what is left."""
     failed_stores = set()
     for removal in removals:
         job = removal.jobs[-1]
@@ -104,7 +104,10 @@ def _remove_from_stores(launches: Launches, removals: Sequence[Removal], notify:
         store = launch.config.artifacts.store
         if not store or launch.uploads_itself or launch.is_only_in_store(job):
             continue
-        if store not in failed_stores:
+        with launches.history.read() as connection:
+            # The uploader may be at work on it, and would not notice that parts had gone.
+            is_pending = bool(uploads.pending_jobs(connection, Selection(ids=[job.id])))
+        if store not in failed_stores and not is_pending:
             try:
                 outputs.in_store(launch).remove(launch.ref(job), [f.path for f in removal.files])
                 continue

@@ -29,7 +29,7 @@ from caliban.metrics.readers.protocol import (
     Source,
 )
 
-_INDEX = "index.json"
+INDEX = "index.json"
 
 
 class ParentFile(NamedTuple):
@@ -59,11 +59,11 @@ def record(
         else:
             shutil.copyfile(path, folder / str(number))
             index[name] = index[name]._replace(copy=str(number))
-    files.write_atomically(folder / _INDEX, json.dumps(index).encode())
+    files.write_atomically(folder / INDEX, json.dumps(index).encode())
 
 
 def is_recorded(folder: Path) -> bool:
-    return (folder / _INDEX).exists()
+    return (folder / INDEX).exists()
 
 
 def load(folder: Path) -> dict[str, ParentFile]:
@@ -71,9 +71,11 @@ def load(folder: Path) -> dict[str, ParentFile]:
     if not is_recorded(folder):
         return {}
     found = {}
-    for name, fields in json.loads((folder / _INDEX).read_bytes()).items():
+    for name, fields in json.loads((folder / INDEX).read_bytes()).items():
         file = ParentFile(*fields)
-        found[name] = file._replace(copy=str(folder / file.copy)) if file.copy else file
+        if file.copy:  # The record may be from the artifact store, so it must stay in its folder.
+            file = file._replace(copy=str(folder / Path(file.copy).name))
+        found[name] = file
     return found
 
 

@@ -77,5 +77,15 @@ def outputs_key(job: JobRef) -> str:
     return artifacts.outputs_key(folder.parent.name, folder.name)
 
 
+def inherited_key(job: JobRef) -> str:
+    """A retry has that of the first attempt."""
+    folder = job.output_dir.parent
+    return artifacts.inherited_key(folder.parent.name, folder.name)
+
+
 def log_key(job: JobRef, replica: str | None = None) -> str:
     return artifacts.log_key(job.folder.parent.name, job.folder.name, replica)
+
+
+def receipt_key(job: JobRef) -> str:
+    return artifacts.receipt_key(job.folder.parent.name, job.folder.name)

@@ -9,7 +9,7 @@ from caliban.store.tables import leftovers
 
 
 class Leftover(NamedTuple):
-    """One job's folder, in an artifact store or else on its owner's machine."""
+    """One job's folder, in an artifact store, on its owner's machine, or on their `--host`."""
 
     user: str  # Whose `gc` removes it.
     launch_token: str
@@ -18,6 +18,7 @@ class Leftover(NamedTuple):
     store: str | None = None
     host: str | None = None
     work_dir: str | None = None
+    host_history: str | None = None  # For a job with `--host`, the history there that has it.
 
 
 def add(connection: Connection, found: Sequence[Leftover]) -> None:

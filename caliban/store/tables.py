@@ -289,6 +289,7 @@ leftovers = _table(
     Column("store", String),
     Column("host", String),
     Column("work_dir", String),
+    Column("host_history", String),
 )
 
 # These two hold the metrics that version 0001 of the schema stored. Nothing is added to them. A

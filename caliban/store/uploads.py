@@ -4,7 +4,6 @@ A launch that has a store has a row in `launch_uploads`. A job gets one in `job_
 ended and nothing more of it can be uploaded.
 """
 
-from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -104,9 +103,12 @@ def upload_again(connection: Connection, job_id: int, launch_id: int) -> None:
     _update(connection, launch_id, is_done=False)
 
 
-def losses(connection: Connection, ids: Collection[int]) -> dict[int, str]:
-    query = select(job_uploads.c.job_id, job_uploads.c.loss).where(
-        job_uploads.c.job_id.in_(ids), job_uploads.c.loss.is_not(None)
+def losses(connection: Connection, selection: Selection) -> dict[int, str]:
+    """What can never be uploaded, by the job's id."""
+    query = (
+        select(job_uploads.c.job_id, job_uploads.c.loss)
+        .join(jobs, jobs.c.id == job_uploads.c.job_id)
+        .where(*queries.conditions(selection), job_uploads.c.loss.is_not(None))
     )
     return {row.job_id: row.loss for row in connection.execute(query)}
 

@@ -69,8 +69,12 @@ class Stager:
         if launch.config.lineage.outputs_launch:
             storage_of(launch.backend).remove_code(ref)
         # An attempt that works in the outputs of an earlier one has its parent's files already.
-        if inputs.parent and not inherited.is_recorded(_record_folder(ref)):
+        if inputs.parent and not self._has_parents_files(job, ref):
             inputs = self._copy_parents_outputs(job, ref)
+        if inputs.parent and launch.uploads_itself:  # This machine may be off when the job ends.
+            from caliban.sync import inherited_records
+
+            inherited_records.upload(launch, ref)
         variables = dict(inputs.variables)
         # Even with no values to set, the job's own file must replace any that its parent had.
         if inputs.file_values or (inputs.parent and launch.config.passing.params_file):
@@ -80,6 +84,16 @@ class Stager:
             spec=_with_words_replaced(ref.spec, replacements),
             extra_variables=_with_words_replaced(variables, replacements),
         )
+
+    def _has_parents_files(self, job: JobRecord, ref: JobRef) -> bool:
+        if inherited.is_recorded(_record_folder(ref)):
+            return True
+        if job.outputs_of is None or not self._launch.uploads_itself:
+            return False
+        from caliban.sync import inherited_records
+
+        # The first attempt may have been launched from another of the user's machines.
+        return inherited_records.download(self._launch, ref, _record_folder(ref))
 
     def _deliver_params_file(self, job: JobRef, inputs: Inputs) -> dict[str, str]:
         """Write the file, or return the variables from which the job's entry point will."""

@@ -12,8 +12,10 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from caliban.artifacts import logs as stored_logs
@@ -29,8 +31,9 @@ from caliban.store import metrics, queries
 from caliban.store import uploads as upload_records
 from caliban.store.history import History
 from caliban.store.records import JobRecord, Selection
-from caliban.sync import background, ingestion, logs, uploads
+from caliban.sync import background, ingestion, inherited_records, logs, uploads
 from caliban.sync.launches import Launch, Launches
+from caliban.sync.parent_outputs import PRUNED
 from caliban.sync.reconcile import reconcile
 
 # In seconds.
@@ -39,6 +42,7 @@ _PLATFORM_INTERVAL = 20.0  # Between polls of a platform that no supervisor is p
 _MAX_RETRY_DELAY = 60.0
 _MAX_TIME_WITHOUT_ANSWERS = 3600.0  # After that, it leaves a silent platform to a later command.
 _NOT_SAVED_BY_POD = "the outputs ended with a pod that did not upload them. Its log may say why."
+_ONLY_EARLIER_OUTPUTS = "The store has only the files that the pod started with."
 
 
 def main() -> None:
@@ -120,11 +124,13 @@ class LaunchUploader:
             ]
         if state is None:  # The launch has been deleted.
             return None
-        errors = [] if state.has_code else [self._attempt(None)]
+        errors = [] if state.has_code else [self._attempt(self._upload_code)]
         for job in jobs:
             if any(isinstance(error, StoreError) for error in errors):
                 break  # The others would fail in the same way.
-            errors.append(self._attempt(job))
+            has_ended = job.status.is_terminal()
+            upload = self._upload_ended_job if has_ended else self._upload_running_job
+            errors.append(self._attempt(partial(upload, job)))
         error = next(filter(None, errors), None)
         problem = str(error).encode(errors="backslashreplace").decode() if error else None
         if problem != state.problem:
@@ -132,15 +138,10 @@ class LaunchUploader:
                 upload_records.set_problem(connection, self.launch.id, problem)
         return error
 
-    def _attempt(self, job: JobRecord | None) -> Exception | None:
-        """None stands for the launch's code."""
+    def _attempt(self, upload: Callable[[], None]) -> Exception | None:
+        """Returns the error, if it failed."""
         try:
-            if job is None:
-                self._upload_code()
-            elif job.status.is_terminal():
-                self._upload_ended_job(job)
-            else:
-                self._upload_running_job(job)
+            upload()
         except HistoryError:
             raise
         except (CalibanError, OSError) as error:
@@ -168,10 +169,11 @@ class LaunchUploader:
             upload_records.set_code_uploaded(connection, self.launch.id)
 
     def _upload_running_job(self, job: JobRecord) -> None:
-        if self.launch.uploads_itself or time.monotonic() < self._next_log_upload.get(job.id, 0):
+        if time.monotonic() < self._next_log_upload.get(job.id, 0):
             return
-        for replica in self._replicas():
-            self._upload_log(job, replica)
+        if not self.launch.uploads_itself:
+            for replica in self._replicas():
+                self._upload_log(job, replica)
         # Colleagues see only the metrics that are stored.
         ingestion.refresh(self._launches, Selection(ids=[job.id]), seconds=1)
         age = (datetime.now() - (job.started or job.created)).total_seconds()
@@ -183,12 +185,16 @@ class LaunchUploader:
         # Its metrics come first, since `--artifact_files` may leave its metric files out.
         ingestion.refresh(self._launches, Selection(ids=[job.id]))
         uploaded_logs = [self._upload_log(job, replica) for replica in self._replicas()]
+        inherited_records.upload(self.launch, self.launch.ref(job))
         loss = self._upload_outputs(job) if job.started or job.outputs_of else None
         for log in uploaded_logs:
             if not log.is_whole:
                 log.finish()
         with self._history.write() as connection:
-            upload_records.set_job_uploaded(connection, job.id, loss)
+            current = queries.job_record(connection, job.id)
+            # If it has been pruned meanwhile, it stays due, and the next try removes those files.
+            if current and current.details.get(PRUNED) == job.details.get(PRUNED):
+                upload_records.set_job_uploaded(connection, job.id, loss)
 
     def _replicas(self) -> list[str | None]:
         return [None, *self.launch.backend.replicas()[1:]]
@@ -220,7 +226,11 @@ class LaunchUploader:
         if is_taken_over or not launch.keeps_outputs:
             return None
         if launch.uploads_itself:
-            return _NOT_SAVED_BY_POD if self._storage.of(ref).entries() is None else None
+            if not job.started or launch.bucket.get(artifact_storage.receipt_key(ref)) is not None:
+                return None
+            if self._storage.of(ref).entries() is None:
+                return _NOT_SAVED_BY_POD
+            return f"{_NOT_SAVED_BY_POD} {_ONLY_EARLIER_OUTPUTS}"
 
         source = storage_of(launch.backend)
         with source.kept_open():

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
+from caliban.config import home
 from caliban.errors import CalibanError, HistoryError
 from caliban.metrics.curves import Loader, Stored
 from caliban.metrics.explanation import Explanation
@@ -71,7 +72,20 @@ def refresh(
         unread = readings.refresh(launches.history, hosted, settings, deadline)
         refresher.shortfall.behind.update(unread.behind)
         refresher.shortfall.problems.update(unread.problems)
+    if hosted and (settings.patterns or settings.files or settings.ignored):
+        refresher.shortfall.problems.update(_hosts_of_colleagues(launches, hosted))
     return refresher.shortfall
+
+
+def _hosts_of_colleagues(launches: Launches, hosted: Sequence[int]) -> dict[str, str]:
+    """A host reads its own jobs' metrics, and only their owner can ask it to."""
+    with launches.history.read() as connection:
+        records = queries.launches_of(connection, Selection(ids=hosted))
+    return {
+        launch.host: f"Only {launch.user} can change how the metrics of their jobs there are read."
+        for launch in map(launches.from_record, records)
+        if launch.user != home.user()
+    }
 
 
 def notices(launches: Launches, selection: Selection) -> dict[int, list[Notice]]:
@@ -98,12 +112,13 @@ def explain(launches: Launches, job_id: int) -> Explanation:
     return Explanation.of(catalog)._replace(notices=its_notices)
 
 
-def _can_read_from_store(launch: Launch, job: JobRecord) -> bool:
-    """Only the owner's home knows which metric files a job had from its parent."""
-    return job.status.is_terminal() and launch.is_only_in_store(job) and not job.inputs.parent
-
-
 def _why_out_of_reach(launch: Launch, job: JobRecord) -> Notice | None:
+    if launch.is_only_in_store(job) and not launch.hosted and not job.status.is_terminal():
+        message = (
+            f"Its metrics are those that {job.user} has stored so far, from {launch.host}. The "
+            "rest are read from the artifact store once it has ended."
+        )
+        return Notice(NoticeKind.ELSEWHERE, message)
     if launch.record and not launch.is_from_this_home:
         # A place in a log would mean nothing in another home's copy of it.
         message = (
@@ -188,7 +203,7 @@ class _Refresher:
         launch = self._launches.of(job.record)
         reading = Reading(job.stored.state)
         settings = self._settings_of(job, launch, reading)
-        if self._ask and _can_read_from_store(launch, job.record):
+        if self._ask and job.record.status.is_terminal() and launch.is_only_in_store(job.record):
             self._read_from_store(job, reading, settings)
             return
         if _why_out_of_reach(launch, job.record):

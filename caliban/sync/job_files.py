@@ -67,30 +67,38 @@ def gather_from_store(
     """As `gather`, for an ended job. Raises CalibanError unless all of it is in the store."""
     launch = launches.of(job)
     attempts = [*_earlier_attempts(launches, job), job]
-    its_logs = []
     for attempt in attempts:
         logs.refresh(launches.of(attempt), attempt)
-        ending = Ending.CLEAN if attempt.status is JobStatus.SUCCEEDED else Ending.ABRUPT
-        path = logs.path(launches.of(attempt), attempt)
-        its_logs.append(Log(path, ending, has_other_copies=launch.uploads_itself))
+    its_logs = [_log(launches.of(attempt), attempt) for attempt in attempts]
     found = _with_logs(launch, attempts, its_logs)
-    if is_taken_over or not launch.keeps_outputs:
+    if is_taken_over or not job.started or not launch.keeps_outputs:
         yield found
         return
     launch.require_code()  # It tells the job's own metric files from those of the project.
-    with _copies(launch, job, globs) as folder:
-        yield found._replace(outputs=folder)
+    with _copies(launch, job, globs) as folder, tempfile.TemporaryDirectory() as record:
+        if job.inputs.parent:
+            _download_inherited_record(launch, job, Path(record))
+        inheritance = partial(_inheritance, launch, job, Path(record))
+        yield found._replace(outputs=folder, inheritance=inheritance)
+
+
+def _download_inherited_record(launch: Launch, job: JobRecord, folder: Path) -> None:
+    from caliban.sync import inherited_records
+
+    if not inherited_records.download(launch, launch.ref(job), folder):
+        raise CalibanError(f"What job {job.id} got from its parent has not been uploaded.")
 
 
 def _with_logs(launch: Launch, attempts: Sequence[JobRecord], its_logs: Sequence[Log]) -> JobFiles:
     job = attempts[-1]
+    record = JobPaths(launch.output_dir(job).parent).inherited_metrics
     return JobFiles(
         logs=its_logs,
         outputs=None,
         ending=its_logs[-1].ending,
         restarts=len(attempts) - 1 + sum(attempt.restarts for attempt in attempts),
         arguments=_arguments(job),
-        inheritance=partial(_inheritance, launch, job),
+        inheritance=partial(_inheritance, launch, job, record),
     )
 
 
@@ -107,16 +115,17 @@ def _earlier_attempts(launches: Launches, job: JobRecord) -> list[JobRecord]:
 
 
 def _log(launch: Launch, job: JobRecord) -> Log:
-    paths = JobPaths(launch.job_folder(job.number))
-    if not job.status.is_terminal() or not (launch.has_files_here or logs.is_whole(launch, job)):
+    is_copy = not launch.has_files_here or launch.is_only_in_store(job)
+    if not job.status.is_terminal() or (is_copy and not logs.is_whole(launch, job)):
         ending = Ending.NOT_YET
     elif job.status is JobStatus.SUCCEEDED:
         ending = Ending.CLEAN
     else:
         ending = Ending.ABRUPT
-    if not launch.has_files_here:
+    if is_copy:
         has_other_copies = bool(launch.config.artifacts.store) and launch.uploads_itself
-        return Log(paths.log, ending, has_other_copies=has_other_copies)
+        return Log(logs.path(launch, job), ending, has_other_copies=has_other_copies)
+    paths = launch.job_paths(job.number)
     return Log(paths.log, ending, paths.log_times, job.started.timestamp() if job.started else None)
 
 
@@ -135,9 +144,9 @@ def _arguments(job: JobRecord) -> dict[str, str]:
     }
 
 
-def _inheritance(launch: Launch, job: JobRecord) -> Inheritance:
-    from_parent = inherited.load(JobPaths(launch.output_dir(job).parent).inherited_metrics)
-    return _from_project(launch, job)._replace(from_parent=from_parent)
+def _inheritance(launch: Launch, job: JobRecord, record: Path) -> Inheritance:
+    """`record` is the folder that says which metric files came from the job's parent."""
+    return _from_project(launch, job)._replace(from_parent=inherited.load(record))
 
 
 def _from_project(launch: Launch, job: JobRecord) -> Inheritance:

@@ -18,6 +18,7 @@ from caliban.sync.launches import Launch
 
 _SECONDS_BETWEEN_LOOKS = 1.0  # At the log of a job that is running.
 _WHOLE = b"whole"
+_MAX_CURSOR = 100  # In bytes.
 
 
 class LogIncomplete(CalibanError):
@@ -32,12 +33,13 @@ def refresh(launch: Launch, job: JobRecord, copy: Path, replica: str | None) -> 
     cursor_file = JobPaths.cursor_of(copy)
     copy.parent.mkdir(parents=True, exist_ok=True)
     with locks.holding(copy), open(copy, "ab") as file:
-        cursor = files.read_end(cursor_file, 100)
+        cursor = files.read_end(cursor_file, _MAX_CURSOR)
         if cursor == _WHOLE or (not job.status.is_terminal() and _is_recent(cursor_file)):
             return
         log = StoredLog(launch.bucket, artifact_storage.log_key(launch.ref(job), replica))
         # If that piece is gone, the log has been replaced by a more complete one.
         offset = next((piece.stop for piece in log.pieces if piece.name.encode() == cursor), 0)
+        offset = min(offset, file.tell())  # A write that was repeated may have made it longer.
         file.truncate(offset)
         for piece, data in log.read(offset):
             file.write(data)
@@ -50,6 +52,10 @@ def refresh(launch: Launch, job: JobRecord, copy: Path, replica: str | None) -> 
             f"Job {job.id} has not all been uploaded to {launch.bucket.url}. The next caliban "
             f"status by {job.user} on {launch.host} does that."
         )
+
+
+def is_whole(copy: Path) -> bool:
+    return files.read_end(JobPaths.cursor_of(copy), _MAX_CURSOR) == _WHOLE
 
 
 def _is_recent(path: Path) -> bool:

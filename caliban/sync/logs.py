@@ -84,6 +84,10 @@ def archive(launch: Launch, jobs: Sequence[JobRef], have_ended: bool) -> None:
 
 def is_whole(launch: Launch, job: JobRecord) -> bool:
     """Whether the archive of the job's main log has all that the job will ever print."""
+    if launch.is_only_in_store(job):
+        from caliban.sync import log_copies
+
+        return log_copies.is_whole(path(launch, job))
     return _Cursor.read(JobPaths.cursor_of(path(launch, job))).is_complete
 
 

@@ -174,6 +174,15 @@ def test_credentials_come_from_aws_files_and_errors_say_what_to_do(tmp_path, mon
         Bucket(url).get("a")
 
 
+@pytest.mark.parametrize("part", [301, 403, 507])
+def test_the_number_of_a_part_is_not_taken_for_a_status_code(tmp_path, part):
+    bucket = Bucket(str(tmp_path))
+    error = OSError(f"Error performing PUT http://store/a.{part} in 9s - error sending request")
+    bucket._client = mock.Mock(side_effect=error)
+    with pytest.raises(StoreError, match="does not answer"):
+        bucket.put("a", b"")
+
+
 def test_the_pods_program_needs_nothing_else_of_calibans(tmp_path):
     (tmp_path / "program.zip").write_bytes(b64decode(pod_program.packed()))
     code = "import sys; sys.path.insert(0, 'program.zip'); import caliban.artifacts.pod"

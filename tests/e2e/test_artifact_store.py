@@ -3,13 +3,21 @@
 import json
 import os
 import shutil
+from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
 
+from caliban._os import locks
 from caliban.artifacts.bucket import Bucket
+from caliban.store import queries
+from caliban.store.history import History
+from caliban.supervisor.uploader import LaunchUploader
+from caliban.sync import uploads
+from caliban.sync.launches import Launches
 from chaos_harness.proxy import Proxy
 from tests.support import testbed
+from tests.support.hosts import reach_hosts
 from tests.support.stores import new_s3_store, s3_variables
 from tests.support.workspace import kill, tree, until
 
@@ -62,6 +70,7 @@ def test_a_colleague_uses_jobs_whose_home_is_gone(workspace, second, store):
     workspace.write("train.py", TRAIN.replace("VERSION", "new"))
     theirs = ("--user", "first")
 
+    assert " first " in workspace.call("status", "--all_users", env=second).stdout
     assert "add --user first" in workspace.call("results", "-g", "tune", env=second, code=2).stderr
     ranked = workspace.json("results", "-g", "tune", *theirs, env=second)
     assert [(job["id"], job["output_dir"]) for job in ranked] == [(2, None), (1, None)]
@@ -77,7 +86,9 @@ def test_a_colleague_uses_jobs_whose_home_is_gone(workspace, second, store):
     asked = workspace.caliban("run", "--from", "tune/best", *theirs, env=second, code=1)
     assert f"--artifact_store={store}" in asked.stderr and "train.py --lr 0.5" in asked.stderr
     (child,) = workspace.run("--from", "tune/best", *theirs, "--yes", env=second)
-    (rerun,) = workspace.run("--like", 1, "--same_code", "--yes", env=second)
+    shown = workspace.caliban("run", "--like", 1, "--same_code", "--yes", env=second).stderr
+    assert f"--artifact_store={store}" in shown and "train.py --lr 0.1" in shown
+    rerun = workspace.json("show", 4)
     assert [job["user"] for job in (child, rerun)] == ["second", "second"]
     assert workspace.call("logs", 3).stdout == "new code, from step 1\nsaved 2\n"
     assert workspace.call("logs", 4).stdout == "old code, from step 0\nsaved 1\n"
@@ -90,10 +101,53 @@ def test_a_colleague_uses_jobs_whose_home_is_gone(workspace, second, store):
     workspace.call("dashboard", "--all_users", "--export", workspace.root / "report.html")
 
 
+def test_a_colleague_tells_a_childs_points_from_those_of_its_parent(workspace, second, store):
+    script = "[ -e rows.csv ] || echo step,loss > rows.csv; echo $CALIBAN_JOB_ID,0.5 >> rows.csv"
+    workspace.write("job.sh", f"{script}; echo left 7")
+    workspace.run("--artifact_store", store, "--metric_file=rows.csv", "job.sh")
+    workspace.run("--from", 1)
+    shutil.rmtree(workspace.home)
+    workspace.sql("DELETE FROM metric_points")
+    workspace.sql("DELETE FROM metric_readings")
+    points = workspace.json("metrics", 2, "--metric_pattern", r"left (?P<n>\d)", env=second)
+    assert points["loss"] == [{"step": 2, "value": 0.5}] and points["n"][0]["value"] == 7
+
+
+def test_what_is_pruned_during_an_upload_leaves_the_store_whole(workspace, second, store):
+    away = workspace.root / "away"
+    store.rename(away)
+    workspace.run("--artifact_store", store, "--sweep=lr=1", "train.py")
+    until(lambda: not workspace.uploaders())
+    away.rename(store)
+    launches = Launches(History.open())
+    with launches.history.read() as connection:
+        (record,) = queries.launch_records(connection, None)
+    launch = launches.from_record(record)
+    real_put = launch.bucket.put
+
+    def prune_before_the_index(key, data):
+        if key.endswith("outputs/index"):
+            workspace.call("prune", 1, "--files=*.csv", "--yes")
+        real_put(key, data)
+
+    lock = locks.acquire(uploads.lock_path(launch))
+    with mock.patch.object(launch.bucket, "put", prune_before_the_index):
+        LaunchUploader(launches, launch).run_round()
+    os.close(lock)
+    launches.history.close()
+    workspace.call("wait")
+    shutil.rmtree(workspace.home)
+    workspace.call("fetch", 1, "got", env=second)
+    assert tree(workspace.project / "got") == {"out/last.pt": b"1"}
+
+
 def test_a_log_is_shared_as_it_grows_and_only_chosen_outputs_are(workspace, second, store):
     flags = ("--artifact_store", store, "--artifact_files=*.pt", "--sweep=lr=1")
     workspace.run("--detach", *flags, "train.py", "--", "--hold")
     until(lambda: workspace.call("logs", 1, env=second).stdout == "old code, from step 0\n")
+    # The copy is now shorter than its last piece, as if that had been written again with more.
+    (copy,) = (workspace.root / "second").rglob("1/log")
+    os.truncate(copy, copy.stat().st_size - 1)
     assert "when it ends" in workspace.call("fetch", 1, env=second, code=1).stderr
     kill(*workspace.uploaders())
     workspace.call("stop", "--yes")
@@ -191,6 +245,26 @@ def test_a_forbidden_or_silent_bucket_holds_up_no_queue(workspace, second, monke
     assert not any(value.encode() in history for value in os.environ["TESTBED_S3_LOGIN"].split(":"))
 
 
+@pytest.mark.full
+def test_a_hosts_files_are_shared_and_only_their_owner_logs_in(
+    workspace, second, store, monkeypatch
+):
+    with reach_hosts(workspace, monkeypatch) as lab:
+        workspace.run("--host=gpu1", "--artifact_store", store, "--sweep=lr=1", "train.py")
+        ((token,),) = workspace.sql("SELECT token FROM launches")
+        (folder,) = lab.homes.glob(f"gpu1/.caliban/jobs/{token}/1")
+        assert workspace.call("logs", 1, env=second).stdout == "old code, from step 0\nsaved 1\n"
+        assert workspace.json("fetch", 1, env=second)["files"] == ["out/last.pt", "out/metrics.csv"]
+        said = workspace.call("metrics", 1, "--metric_pattern=(?P<n>1)", env=second).stderr
+        assert "Only first can change how" in said
+
+        workspace.call("delete", 1, "--user=first", "--yes", env=second)
+        assert folder.exists() and not list(store.glob("jobs/*/1"))
+        workspace.call("gc")
+        assert not folder.exists()
+        assert workspace.sql("SELECT user FROM leftovers") == [("second",)]
+
+
 @pytest.fixture
 def on_kubernetes(workspace, cluster, postgres, monkeypatch):
     """A lab's settings: PostgreSQL, a bucket, a stock image and no volume."""
@@ -220,6 +294,17 @@ def test_a_colleague_continues_the_winner_on_kubernetes(workspace, second, on_ku
     assert workspace.json("metrics", 3, env=second)["val_acc"] == [{"step": 2, "value": 1.5}]
     workspace.call("fetch", child["id"], "got", env=second)
     assert tree(workspace.project / "got").keys() == {"out/last.pt", "out/metrics.csv"}
+
+    # From another of their machines, it goes on in its own outputs and not in its parent's. A
+    # process that it leaves behind does not spoil the upload.
+    shutil.rmtree(second["CALIBAN_HOME"])
+    busy = "head -c 9000000 /dev/zero > busy; while :; do echo >> busy; done &"
+    workspace.write("train.py", f"\n    import os; os.system({busy!r}){TRAIN}")
+    moved = second | {"CALIBAN_HOME": str(workspace.root / "laptop")}
+    workspace.caliban("resubmit", 3, "--keep_outputs", "--yes", env=moved)
+    workspace.call("wait", 4, env=moved)
+    workspace.call("fetch", 4, "again", "--files=*.pt", env=moved)
+    assert tree(workspace.project / "again") == {"out/last.pt": b"3"}
 
 
 @pytest.mark.full
@@ -265,7 +350,9 @@ def test_a_pod_that_may_not_upload_succeeds_and_the_loss_is_told(
     variables = s3_variables("TESTBED_S3_READER_LOGIN", "TESTBED_S3_FROM_PODS")
     cluster.create({"kind": "Secret", "metadata": {"name": "reader"}, "stringData": variables})
     workspace.write(".calibanconfig.json", json.dumps(on_kubernetes | {"secret": ["reader"]}))
-    ran = workspace.caliban("run", "--sweep=lr=1", "train.py")
+    workspace.run("--platform=local", "--sweep=lr=1", "train.py")
+    ran = workspace.caliban("run", "--from=1", "--platform=kubernetes")
     assert "ended with a pod that did not upload them" in ran.stderr
+    assert "only the files that the pod started with" in ran.stderr
     assert "did not upload them" in workspace.call("status").stdout
-    assert "could not be uploaded" in workspace.call("logs", 1, env=second).stdout
+    assert "could not be uploaded" in workspace.call("logs", 2, env=second).stdout

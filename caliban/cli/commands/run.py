@@ -39,8 +39,11 @@ def main(client: Client, invocation: Invocation) -> int:
     if flags.dry_run:
         plan_output.print_dry_run(client, plans, flags.json)
         return 0
-    if any(each.colleague for each in plans) and not invocation.flags.get("yes"):
-        plan_output.confirm_colleagues_plans(client, plans)
+    if any(each.colleague for each in plans):
+        plan_output.show_colleagues_plans(client, plans)
+        if not invocation.flags.get("yes"):
+            count = sum(each.point_count for each in plans)
+            terminal.confirm(f"Run {phrases.plural(count, 'job')} as you?")
     if plan.point_count == 0:
         terminal.notice("Nothing to run: the sweep has no points. Is one of its lists empty?")
         if flags.json:

@@ -9,6 +9,7 @@ from caliban.cli.output import terminal
 from caliban.client import Client
 from caliban.client.notices import sync_notices
 from caliban.client.values import Overview, Selection, SyncReport
+from caliban.config import home
 from caliban.config.typed import Config
 from caliban.errors import UsageError
 from caliban.states import JobStatus
@@ -84,7 +85,7 @@ def _render(client: Client, listed: Selection, report: SyncReport, max_jobs: int
         ]
         for group in overview.groups
     ]
-    if len({group.user for group in overview.groups}) > 1:
+    if {group.user for group in overview.groups} != {listed.user or home.user()}:
         headers.insert(1, "USER")
         for row, group in zip(rows, overview.groups, strict=True):
             row.insert(1, group.user)
@@ -95,7 +96,7 @@ def _render(client: Client, listed: Selection, report: SyncReport, max_jobs: int
         parts.append("No jobs match.")
     notes = [printable(f"{group.name}: {group.note}") for group in overview.groups if group.note]
     notes += _search_notes(client, overview)
-    notes += client.uploads.losses([job.id for job in overview.jobs])
+    notes += client.uploads.losses(Selection(ids=[job.id for job in overview.jobs]))
     if notes:
         parts.append("\n".join(notes))
     if overview.has_more_jobs and listed.names_jobs:

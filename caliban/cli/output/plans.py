@@ -55,8 +55,8 @@ def print_dry_run(client: Client, plans: Sequence[LaunchPlan], as_json: bool) ->
         print(f"# Dry run: {_headline(plan, plan.xgroup, count)}")
 
 
-def confirm_colleagues_plans(client: Client, plans: Sequence[LaunchPlan]) -> None:
-    """Show what was taken from another user's jobs, and raise unless the user agrees to run it."""
+def show_colleagues_plans(client: Client, plans: Sequence[LaunchPlan]) -> None:
+    """Show what was taken from another user's jobs, and the commands that will be run."""
     for plan in plans:
         if plan.colleague:
             flags = phrases.shell(plan.colleagues_flags) or "none"
@@ -65,9 +65,6 @@ def confirm_colleagues_plans(client: Client, plans: Sequence[LaunchPlan]) -> Non
             )
         for job in islice(client.planner.preview(plan), _MAX_JOBS_TO_CONFIRM):
             terminal.notice(_as_line(job, plan))
-    terminal.confirm(
-        f"Run {phrases.plural(sum(plan.point_count for plan in plans), 'job')} as you?"
-    )
 
 
 def _as_json(job: PlannedJob) -> dict[str, Any]:

@@ -18,9 +18,9 @@ from caliban.config.artifacts import ArtifactConfig
 from caliban.config.launch import LineageConfig, MetricsConfig
 from caliban.config.options import Options
 from caliban.errors import UsageError
-from caliban.platform import container_init, output_globs
+from caliban.platform import artifact_storage, container_init, output_globs
 from caliban.platform.api import JobRef
-from caliban.platform.artifact_storage import ArtifactStorage, NotUploaded, log_key, outputs_key
+from caliban.platform.artifact_storage import ArtifactStorage, NotUploaded
 from caliban.platform.kubernetes.options import KubernetesConfig
 from caliban.platform.kubernetes.outputs import VolumeUnreadable
 from caliban.platform.kubernetes.template import POD_UID_VARIABLE
@@ -63,8 +63,9 @@ class PodUploads:
         lineage = LineageConfig.parse(self._options)
         settings = pod.Settings(
             store=self._bucket.url,
-            log_key=log_key(job),
-            outputs_key=outputs_key(job),
+            log_key=artifact_storage.log_key(job),
+            outputs_key=artifact_storage.outputs_key(job),
+            receipt_key=artifact_storage.receipt_key(job),
             writer_variable=POD_UID_VARIABLE,
             interrupted_code=container_init.Ending.INTERRUPTED.value,
             kept=self._kept_after_success(),
@@ -85,7 +86,7 @@ class PodUploads:
     def download_logs(self, job: JobRef, folder: Path) -> bool:
         """Fill a folder as `container_init.LogCopy` would have, for `SavedLogs`."""
         try:
-            for piece, data in StoredLog(self._bucket, log_key(job)).read():
+            for piece, data in StoredLog(self._bucket, artifact_storage.log_key(job)).read():
                 if piece.writer not in (logs.LAUNCHER, logs.NOTICE):
                     _add_to_copy(folder, piece.writer, data)
         except StoreError as error:

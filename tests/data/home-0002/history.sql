@@ -224,6 +224,7 @@ CREATE TABLE leftovers (
 	store VARCHAR, 
 	host VARCHAR, 
 	work_dir VARCHAR, 
+	host_history VARCHAR, 
 	CONSTRAINT pk_leftovers PRIMARY KEY (id)
 );
 CREATE TABLE metric_chunks (

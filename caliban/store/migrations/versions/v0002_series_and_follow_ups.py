@@ -169,6 +169,7 @@ def _create_team_tables() -> None:
         sa.Column("store", sa.String),
         sa.Column("host", sa.String),
         sa.Column("work_dir", sa.String),
+        sa.Column("host_history", sa.String),
         sa.PrimaryKeyConstraint("id", name="pk_leftovers"),
     )
 
