@@ -21,7 +21,7 @@ from caliban.launch.past_launches import Batch
 from caliban.launch.plan import Notify, Plan
 from caliban.launch.run import Basis, plan_run
 from caliban.platform.output_storage import ReadOnlyStorage, storage_of
-from caliban.snapshot.program import find_program
+from caliban.snapshot.program import Program, find_program
 from caliban.store.records import JobRecord
 from caliban.sweep import arguments, templates
 from caliban.sweep.cells import Passing
@@ -132,10 +132,19 @@ class _BatchPlanner:
         module, earlier = self._request.module, self._batch.code
         if module is None:
             return True
-        program = find_program(self._batch.project, module)
+        program = self._find_program(module)
         if program.file:
             return program.file == earlier.file
         return module == earlier.module and not _names_a_script(self._request.script_args)
+
+    def _find_program(self, module: str) -> Program:
+        """With `--same_code`, the script need only be among the frozen code."""
+        if self._request.same_code:
+            snapshot = layout.snapshot(self._launches.history.token, self._batch.code)
+            program = snapshot.find_program(module)
+            if program:
+                return program
+        return find_program(self._batch.project, module)
 
     def _check_flags(self) -> None:
         request = self._request
@@ -265,7 +274,7 @@ class _BatchPlanner:
         code = past_launches.recorded_code(self._batch, self._request.flags)
         snapshot = layout.snapshot(self._launches.history.token, code)
         if not self._is_same_program:
-            program = find_program(self._batch.project, module)
+            program = self._find_program(module)
             if program.file:
                 snapshot.frozen_file(program.file)  # This raises if it was not among that code.
             code = replace(code, module=module, command=tuple(program.command), file=program.file)

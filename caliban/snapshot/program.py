@@ -35,7 +35,7 @@ def find_program(project: Path, module: str) -> Program:
     A name that matches nothing in the project is taken for a program on the PATH. That is not
     checked here, since the job may run in an image or on another machine.
     """
-    path = os.path.normpath(module)
+    path, source = possible_files(module)
     if os.path.isabs(module) or path.partition("/")[0] == "..":
         raise UsageError(
             f"{module} is not a path from the project's folder. Change to the folder that holds "
@@ -43,15 +43,19 @@ def find_program(project: Path, module: str) -> Program:
         )
     if os.path.isfile(project / path):
         return Program(module=module, command=_file_command(project, module, path), file=path)
-    dotted = path.replace("/", ".")
-    source = dotted.replace(".", "/").strip("/") + ".py"
     if os.path.isfile(project / source):
-        return Program(module=module, command=[PYTHON, "-m", dotted], file=source)
+        return Program(module=module, command=[PYTHON, "-m", path.replace("/", ".")], file=source)
     if os.path.isdir(project / path):
         raise UsageError(f"{module} is a folder. Name a script in it, such as {path}/train.py.")
     if not module or "/" in module or re.search(r"\.(py|sh)$", module):
         raise missing_program(project, module)
     return Program(module=module, command=[module], file=None)
+
+
+def possible_files(module: str) -> tuple[str, str]:
+    """The file that MODULE names as a script, and the one that it names as a dotted module."""
+    path = os.path.normpath(module)
+    return path, path.replace(".", "/").strip("/") + ".py"
 
 
 def missing_program(project: Path, module: str) -> UsageError:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from caliban._os import files, locks
 from caliban.config import home
 from caliban.errors import CalibanError, UsageError
+from caliban.snapshot import program
 from caliban.snapshot.manifest import FrozenFile, Manifest
 
 if TYPE_CHECKING:
@@ -172,6 +173,23 @@ class Snapshot(NamedTuple):
         if file is None:
             raise UsageError(f"{path} is not among the frozen code.")
         return Path(self.store.content_path(file.digest))
+
+    def find_program(self, module: str) -> program.Program | None:
+        """As `program.find_program`, among the frozen files. None if it is not one of them."""
+        import tempfile
+
+        frozen = self.manifest().files
+        for path in program.possible_files(module):
+            file = frozen.get(os.path.normpath(os.path.join(self.subfolder, path)))
+            if file is None or not files.is_plain_path(path):
+                continue
+            with tempfile.TemporaryDirectory() as project:
+                copy = Path(project, path)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(self.frozen_file(path).read_bytes())
+                copy.chmod(0o700 if file.executable else 0o600)
+                return program.find_program(Path(project), module)
+        return None
 
 
 def build_manifest(

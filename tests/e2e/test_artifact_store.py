@@ -65,8 +65,10 @@ def store(workspace):
 
 
 def test_a_colleague_uses_jobs_whose_home_is_gone(workspace, second, store):
+    script = workspace.write("tools/score.py")
     workspace.run("-g", "tune", "--artifact_store", store, "--sweep=lr=0.1,0.5", "train.py")
     shutil.rmtree(workspace.home)
+    script.unlink()
     workspace.write("train.py", TRAIN.replace("VERSION", "new"))
     theirs = ("--user", "first")
 
@@ -93,6 +95,9 @@ def test_a_colleague_uses_jobs_whose_home_is_gone(workspace, second, store):
     assert workspace.call("logs", 3).stdout == "new code, from step 1\nsaved 2\n"
     assert workspace.call("logs", 4).stdout == "old code, from step 0\nsaved 1\n"
     assert '+print("new code' in workspace.call("diff", 2, 3, env=second).stdout
+    for module in ("tools/score.py", "tools.score"):  # Only the frozen code has it.
+        (planned,) = workspace.plan("--from", 2, "--same_code", module, env=second)
+        assert planned["spec"]["command"][-1] == module
 
     for command in ("status", "results"):
         table = workspace.call(command, "--all_users", "-g", "tune").stdout
