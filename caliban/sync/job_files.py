@@ -123,8 +123,7 @@ def _log(launch: Launch, job: JobRecord) -> Log:
     else:
         ending = Ending.ABRUPT
     if is_copy:
-        has_other_copies = bool(launch.config.artifacts.store) and launch.uploads_itself
-        return Log(logs.path(launch, job), ending, has_other_copies=has_other_copies)
+        return Log(logs.path(launch, job), ending, has_other_copies=launch.uploads_itself)
     paths = launch.job_paths(job.number)
     return Log(paths.log, ending, paths.log_times, job.started.timestamp() if job.started else None)
 

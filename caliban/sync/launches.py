@@ -87,7 +87,9 @@ class Launch:
     @property
     def uploads_itself(self) -> bool:
         """Whether its jobs keep their files in the artifact store, with no help from here."""
-        return self.keeps_outputs and storage_of(self.backend).location == self.bucket.url
+        if not self.config.artifacts.store or not self.keeps_outputs:
+            return False
+        return storage_of(self.backend).location == self.bucket.url
 
     def is_only_in_store(self, job: JobRecord) -> bool:
         """Whether the job's log and outputs must be read from the artifact store."""
