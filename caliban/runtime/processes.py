@@ -57,6 +57,8 @@ class _Status(NamedTuple):
 
 def _status(pid: int) -> _Status | None:
     """None if there is no such process, or no /proc."""
+    if _boot_id() is None:
+        return None
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
             # The fields that follow the program's name, which is in brackets and may hold spaces.
