@@ -26,6 +26,7 @@ BENCHMARKS = {
     function.__name__: function
     for function in (
         launching.jobs,
+        launching.one_job,
         launching.startup,
         launching.dry_run,
         scale.many_jobs,

@@ -26,6 +26,7 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run every test; a skip is a failure")
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
 def pytest_configure():
@@ -36,8 +37,15 @@ def pytest_configure():
             signal.signal(number, handler)
 
 
+def is_left_out(item):
+    if item.config.getoption("full"):
+        return False
+    is_too_slow = item.get_closest_marker("slow") and not item.config.getoption("slow")
+    return bool(is_too_slow or item.get_closest_marker("full"))
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("full") and not item.config.getoption("full"):
+    if is_left_out(item):
         pytest.skip("runs under scripts/test --full")
 
 
@@ -52,8 +60,7 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    may_skip = item.get_closest_marker("full") and not item.config.getoption("full")
-    if report.skipped and not may_skip:
+    if report.skipped and not is_left_out(item):
         report.outcome, report.longrepr = "failed", f"It should have run: {report.longrepr}"
     return report
 

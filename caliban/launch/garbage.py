@@ -12,7 +12,6 @@ from caliban.errors import CalibanError
 from caliban.image import builder
 from caliban.image.engine import Engine, EngineError
 from caliban.launch import leftovers, store_garbage
-from caliban.launch.deletion import remove_launch_files
 from caliban.runtime.paths import JobPaths
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import SnapshotStore
@@ -21,7 +20,6 @@ from caliban.store import deletion, queries, uploads
 from caliban.store import leftovers as leftover_records
 from caliban.store.history import History
 from caliban.store.launch_hosts import Remote
-from caliban.store.leftovers import Leftover
 from caliban.store.records import Selection
 from caliban.sync import layout, logs
 from caliban.sync.launches import Launch, Launches
@@ -36,7 +34,7 @@ class Garbage:
     images: int = 0
     cleared_jobs: int = 0  # Finished jobs that were removed from their platform.
     environments: int = 0  # Those that hosts had built for jobs.
-    job_folders: int = 0  # Those of jobs that were deleted from another machine.
+    job_folders: int = 0  # Those of deleted jobs, which `delete` did not remove.
     stored_size: int = 0  # In bytes, from artifact stores.
     problems: list[str] = field(default_factory=list)
 
@@ -75,7 +73,11 @@ def _collect_leftovers(history: History, garbage: Garbage, dry_run: bool) -> Non
     with history.read() as connection:
         found = leftover_records.of_user(connection, home.user())
         stores = uploads.stores_of(connection, home.user())
-    done = [id_ for id_, each in found.items() if _remove_here(history, each, garbage, dry_run)]
+    try:
+        garbage.job_folders = leftovers.remove_here(history, found, dry_run)
+    except OSError as error:
+        garbage.problems.append(f"Some files of deleted jobs are left: {error}")
+    done: list[int] = []
     for store in sorted(stores | {each.store for each in found.values() if each.store}):
         in_store = {id_: each for id_, each in found.items() if each.store == store}
         try:
@@ -90,22 +92,6 @@ def _collect_leftovers(history: History, garbage: Garbage, dry_run: bool) -> Non
     if done and not dry_run:
         with history.write() as connection:
             leftover_records.remove(connection, done)
-
-
-def _remove_here(history: History, leftover: Leftover, garbage: Garbage, dry_run: bool) -> bool:
-    """Returns whether it is now known to be gone."""
-    if leftover.store or leftover.host_history:
-        return False
-    folder = leftovers.folder_here(leftover)
-    if folder is None:
-        return leftover.host == home.host()
-    garbage.job_folders += 1
-    if not dry_run:
-        leftovers.remove_job_folder(folder, leftover.keeps_outputs)
-        with history.read() as connection:
-            if not queries.has_jobs(connection, leftover.launch_token):
-                remove_launch_files(folder.parent)
-    return True
 
 
 def _collect_on_hosts(history: History, garbage: Garbage, dry_run: bool) -> None:

@@ -1,9 +1,9 @@
-"""The files of deleted jobs that `delete` could not reach, which a later `gc` removes."""
+"""The folders of deleted jobs that have yet to be removed. See `caliban.launch.leftovers`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from caliban.store.tables import leftovers
 
@@ -33,5 +33,6 @@ def of_user(connection: Connection, user: str) -> dict[int, Leftover]:
 
 
 def remove(connection: Connection, ids: Sequence[int]) -> None:
-    for id_ in ids:
-        connection.execute(delete(leftovers).filter_by(id=id_))
+    if ids:
+        statement = delete(leftovers).where(leftovers.c.id == bindparam("row"))
+        connection.execute(statement, [{"row": id_} for id_ in ids])

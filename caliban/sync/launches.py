@@ -68,13 +68,13 @@ class Launch:
         return not self.is_from_this_home and self.user != home.user()
 
     @cached_property
-    def _work_dir(self) -> str | None:
-        """What we copy from another home's remote jobs goes in our own, never in its work_dir."""
+    def work_dir(self) -> str | None:
+        """That of `folder`. What we copy of another home's remote jobs goes in our own home."""
         return self.code.work_dir if self.is_from_this_home or self.has_files_here else None
 
     @cached_property
     def folder(self) -> Path:
-        return layout.launch_folder(self.token, self._work_dir)
+        return layout.launch_folder(self.token, self.work_dir)
 
     @cached_property
     def bucket(self) -> "Bucket":
@@ -265,7 +265,7 @@ class Launch:
         """A retry, or an attempt with `--keep_outputs`, works in that of the first attempt."""
         if job.outputs_of is None:
             return self.job_paths(job.number).outputs
-        folder = layout.launch_folder(self.outputs_token, self._work_dir)
+        folder = layout.launch_folder(self.outputs_token, self.work_dir)
         return JobPaths(folder / str(job.outputs_of)).outputs
 
     def ref(self, job: LiveJob | JobRecord) -> JobRef:

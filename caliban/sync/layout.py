@@ -52,3 +52,7 @@ def upload_lock(history_token: str, launch_token: str) -> Path:
 
 def copies_folder(history_token: str) -> Path:
     return home.path() / "copies" / history_token
+
+
+def deletion_lock() -> Path:
+    return home.path() / "deletion.lock"

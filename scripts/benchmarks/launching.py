@@ -7,9 +7,24 @@ import statistics
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 
-from benchmarks.bench import Bench, show
+from benchmarks.bench import IMPORT_BASELINE, Bench, show
 from script_support import CALIBAN, from_testbed
+
+# It starts a server and a worker, as `caliban run` starts a supervisor, and keeps each job's log.
+_HYPERQUEUE = """
+import sys, tempfile
+from hyperqueue import Job, LocalCluster
+from hyperqueue.cluster import WorkerConfig
+with tempfile.TemporaryDirectory() as logs, LocalCluster() as cluster:
+    cluster.start_worker(WorkerConfig(cores=2))
+    job = Job()
+    for number in sys.stdin.read().split():
+        job.program([*sys.argv[1:], number], stdout=f"{logs}/{number}", stderr=None)
+    client = cluster.client()
+    assert client.wait_for_jobs([client.submit(job)])
+"""
 
 
 def jobs(bench: Bench) -> None:
@@ -18,8 +33,15 @@ def jobs(bench: Bench) -> None:
     commands = {"xargs -P2": ["xargs", "-P2", "-n1", *job]}
     if shutil.which("parallel"):
         commands["GNU parallel"] = ["parallel", "--will-cite", "-j2", *job]
+    if find_spec("hyperqueue"):
+        commands["HyperQueue"] = [sys.executable, "-c", _HYPERQUEUE, *job]
     commands["caliban run"] = [CALIBAN, "run", "--parallel=2", *bench.config(n=1000), "noop.py"]
     bench.compare(commands, rounds=7, input_lines=1000)
+
+
+def one_job(bench: Bench) -> None:
+    """One no-op job, from the start of `run` to its exit"""
+    bench.compare({**IMPORT_BASELINE, "caliban run": [CALIBAN, "run", "noop.py"]}, rounds=11)
 
 
 def startup(bench: Bench) -> None:

@@ -11,6 +11,8 @@ import caliban
 from caliban.config.launch import LaunchConfig, SearchConfig
 from tests.support.workspace import DATA, restore_home
 
+pytestmark = pytest.mark.slow
+
 DECLARATION = """
 OWNER = Option(
     "owner", "Whom to ask.", parse=options.text, metavar="NAME", default="nobody",

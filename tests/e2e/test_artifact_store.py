@@ -21,6 +21,8 @@ from tests.support.hosts import reach_hosts
 from tests.support.stores import new_s3_store, s3_variables
 from tests.support.workspace import kill, tree, until
 
+pytestmark = pytest.mark.slow
+
 # It goes on from its checkpoint, and saves it when it is told to end.
 TRAIN = """
     import os, signal, sys, time

@@ -11,7 +11,7 @@ import pytest
 from caliban.testing.backend import fault_switch
 from tests.support.workspace import JOB, is_alive, kill, tree, until
 
-pytestmark = pytest.mark.usefixtures("either_database")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("either_database")]
 
 JOB_KEYS = (
     "id experiment_id attempt retry_of restarts exit_code xgroup user platform status container "

@@ -11,6 +11,8 @@ from tests.support import testbed
 from tests.support.google_cloud.services import PROJECT
 from tests.support.workspace import is_alive, kill, until
 
+pytestmark = pytest.mark.slow
+
 full = pytest.mark.full
 TORCH = ("--distributed", "torch", "--workers", 2)
 ON_KUBERNETES = "--platform kubernetes --distributed torch"

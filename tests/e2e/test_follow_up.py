@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.workspace import kill, tree, until
 
+pytestmark = pytest.mark.slow
+
 CONFIG = "# Defaults.\nseed: 0\noptim:\n  lr: 3.0e-4  # By hand.\nmodel: {depth: 2}\n"
 # It appends to its metric file, and a deeper model with a higher rate is better.
 TRAIN = """

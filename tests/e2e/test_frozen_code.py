@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.workspace import JOB, tree, until
 
+pytestmark = pytest.mark.slow
+
 
 def test_our_own_folders_are_never_frozen(workspace):
     workspace.run("--work_dir", "big", "job.py")

@@ -21,6 +21,8 @@ from tests.support.google_cloud.runner import now
 from tests.support.google_cloud.services import PROJECT, Refusal
 from tests.support.workspace import tree, until
 
+pytestmark = pytest.mark.slow
+
 PUSHED = ("--image_tag", "lab/image:1")
 # For each platform, its API and the name of a job's schema there.
 JOB_SCHEMAS = {

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.workspace import is_alive, until
 
+pytestmark = pytest.mark.slow
+
 # It takes a lock as the product does, suspends itself with the signal given, and later says so.
 HOLDER = """
 import os, signal, sys

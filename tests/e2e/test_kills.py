@@ -10,6 +10,8 @@ import pytest
 from caliban.store.history import History
 from tests.support.workspace import JOB, is_alive, kill, until
 
+pytestmark = pytest.mark.slow
+
 DIE = "os.kill(os.getpid(), 9)"
 
 
@@ -139,6 +141,19 @@ def test_shim_killed_and_the_timeout_still_holds(workspace):
     workspace.call("wait", code=1)
     assert workspace.json("show", 1)["reason"] == "timeout"
     assert not is_alive(workspace.pid(1))
+
+
+def test_delete_killed_half_way_leaves_no_job_without_its_files(workspace):
+    workspace.run("--sweep=a=1,2", "job.py")
+    die = f"""
+        from caliban._os import files
+        remove_tree = files.remove_tree
+        files.remove_tree = lambda folder: (remove_tree(folder), {DIE})
+    """
+    workspace.caliban("delete", "--yes", 1, 2, env=workspace.rig("delete", die), code=-9)
+    assert workspace.states() == []
+    assert workspace.json("gc")["job_folders"] == 1
+    assert os.listdir(workspace.home / "jobs") == []
 
 
 def test_job_killed(workspace):

@@ -11,6 +11,8 @@ import pytest
 from tests.support import testbed
 from tests.support.workspace import tree
 
+pytestmark = pytest.mark.slow
+
 GIT = "git -c user.name=test -c user.email=test@example.com"
 
 

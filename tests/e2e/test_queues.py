@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.workspace import tree, until
 
+pytestmark = pytest.mark.slow
+
 
 def started(workspace):
     return [run["id"] for run in workspace.runs()]

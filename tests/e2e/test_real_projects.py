@@ -13,6 +13,8 @@ from caliban import api
 from tests.support.frozen import sweep_with_an_edit, write_package
 from tests.support.workspace import JOB, ROOT, tree
 
+pytestmark = pytest.mark.slow
+
 TESTS = Path(__file__).parents[1]
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import testbed
 
+pytestmark = pytest.mark.slow
+
 SAVES = "open('final.pt', 'w').write('new'); exit(1)"
 
 

@@ -8,6 +8,8 @@ from wcwidth import wcswidth
 
 from tests.support.workspace import CALIBAN, until
 
+pytestmark = pytest.mark.slow
+
 
 def spawn(workspace, *words, columns=80, **variables):
     environ = workspace.environ(**{"TERM": "xterm", **variables})

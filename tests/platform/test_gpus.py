@@ -9,6 +9,8 @@ from caliban.platform.api import Busy
 from caliban.platform.local import gpus
 from tests.support.workspace import JOB, tree, until
 
+pytestmark = pytest.mark.slow
+
 UUID = "GPU-{0}1111111-2222-3333-4444-555555555555"
 
 

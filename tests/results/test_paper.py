@@ -11,6 +11,8 @@ from caliban.results import typesetting
 from caliban.results.means import Spread
 from caliban.results.sheet import SheetColumn
 
+pytestmark = pytest.mark.slow
+
 TRAIN = """
     import sys, time
     width, seed = int(sys.argv[4]), int(sys.argv[2])

@@ -10,6 +10,8 @@ import pytest
 from caliban import api
 from tests.dashboard.support import report_contents
 
+pytestmark = pytest.mark.slow
+
 # It prints the file that --n names.
 REPLAY = 'while [ "$1" != --n ]; do shift; done; cat "$2.txt"'
 

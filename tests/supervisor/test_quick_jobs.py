@@ -8,6 +8,8 @@ import pytest
 from caliban.supervisor.prefetcher import ClaimPrefetcher
 from tests.support.workspace import kill, until
 
+pytestmark = pytest.mark.slow
+
 # Jobs from the id in its first argument on are not quick.
 JOB = """
     echo "$CALIBAN_JOB_ID 1" >>"$EVIDENCE/notes"

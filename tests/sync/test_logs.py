@@ -5,6 +5,8 @@ import pytest
 from caliban.sync.log_view import Screen, last_lines
 from tests.support.workspace import JOB
 
+pytestmark = pytest.mark.slow
+
 
 def shown(pieces, colour=False):
     screen = Screen(colour)
