@@ -14,6 +14,7 @@ time.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,13 @@ class Client:
         from caliban.store.history import History
 
         return History.exists()
+
+    def expect_launch(self) -> None:
+        """Have a supervisor start up meanwhile, for a launch on this machine that is to come."""
+        from caliban.supervisor.standby import Standby
+
+        with suppress(OSError):  # The launch then starts one in the usual way.
+            self._session.standby = self._session.standby or Standby()
 
     def __enter__(self) -> "Client":
         return self

@@ -128,7 +128,9 @@ class Launcher:
         earlier = previous.launch if previous else None
         if prepared.plan.config.hosts:
             return self._start_on_hosts(prepared, check_interrupt, earlier)
-        launch = start.start(self._history, prepared, check_interrupt, earlier)
+        launch = start.start(
+            self._history, prepared, check_interrupt, earlier, self._session.standby
+        )
         return self._result(prepared, [launch] if launch else [])
 
     def _start_on_hosts(

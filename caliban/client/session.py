@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from caliban.store.history import History
+    from caliban.supervisor.standby import Standby
     from caliban.sync.launches import Launches
 
 _SECONDS_BETWEEN_CATCH_UPS = 60
@@ -38,6 +39,7 @@ class Session:
         self.explain = explain or notify
         self._launches: Launches | None = None
         self._next_catch_up = 0.0
+        self.standby: Standby | None = None
 
     @property
     def launches(self) -> "Launches":
@@ -64,6 +66,8 @@ class Session:
             uploads.catch_up(self.launches)
 
     def close(self) -> None:
+        if self.standby:
+            self.standby.close()
         if self._launches is not None:
             self._launches.history.close()
 

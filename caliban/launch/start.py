@@ -23,6 +23,7 @@ from caliban.store import queries, recording
 from caliban.store.history import Connection, History
 from caliban.store.recording import NewJob, NewLaunch
 from caliban.supervisor import process
+from caliban.supervisor.standby import Standby
 from caliban.sweep.points import Point
 from caliban.sync import layout
 from caliban.sync.launches import Launch, Launches
@@ -115,6 +116,7 @@ def start(
     prepared: PreparedPlan,
     check_interrupt: Callable[[], None],
     previous: Launch | None = None,
+    standby: Standby | None = None,
 ) -> Launch | None:
     """Record the launch, whole or not at all, and start its supervisor.
 
@@ -147,7 +149,7 @@ def start(
                 environ[NOTIFY.variable] = plan.submission.notify
             lease.save_environment(environ)
         launch = Launch(history, record.platform, record)
-        process.spawn(history, launch, descriptor)
+        process.spawn(history, launch, descriptor, standby)
         return launch
     finally:
         if launch is None:

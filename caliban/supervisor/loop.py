@@ -32,6 +32,7 @@ from caliban.store import queries, transitions
 from caliban.store.history import History
 from caliban.store.records import LaunchRecord, LiveJob, Selection
 from caliban.store.transitions import Change
+from caliban.supervisor import standby
 from caliban.supervisor.admission import Admission
 from caliban.supervisor.metric_backlog import MetricBacklog
 from caliban.supervisor.notifier import Notifier
@@ -51,8 +52,13 @@ _MAX_DELAY_WITH_EARLY_STOPPING = 0.1
 
 
 def main() -> None:
-    """The process's one argument is the id of its launch. It inherits the locked lease."""
-    background.when_online(lambda: _connect(launch_id=int(sys.argv[1]))).run()
+    """The process's one argument is the id of its launch. It inherits the locked lease.
+
+    With no argument, it is a `standby`.
+    """
+    launch_id = int(sys.argv[1]) if sys.argv[1:] else standby.wait_for_launch()
+    if launch_id is not None:
+        background.when_online(lambda: _connect(launch_id)).run()
     # Commands take a free lease to mean that this process is gone, so skip Python's slow shutdown.
     os._exit(0)
 

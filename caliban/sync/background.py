@@ -25,6 +25,24 @@ def spawn(
     It inherits the descriptors of these locks, so they are never free in between. The caller then
     closes its own copies.
     """
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with open(log, "ab") as output:
+        process = subprocess.Popen(
+            interpreter.command(module, *arguments),
+            cwd="/",
+            env=environment(history),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=list(locks),
+            start_new_session=True,
+        )
+    # A long-lived caller, such as a notebook, would otherwise collect a zombie for each launch.
+    threading.Thread(target=process.wait, daemon=True).start()
+
+
+def environment(history: History) -> dict[str, str]:
+    """The variables with which another process finds this history, from any folder."""
     environ = {
         **os.environ,
         home.HOME_ENV: str(home.path()),
@@ -34,20 +52,7 @@ def spawn(
     if history.is_default:
         # The home says where it is. SQLAlchemy 2.0 cannot write a path that has a `?` as a URL.
         del environ[home.DB_URL_ENV]
-    log.parent.mkdir(parents=True, exist_ok=True)
-    with open(log, "ab") as output:
-        process = subprocess.Popen(
-            interpreter.command(module, *arguments),
-            cwd="/",
-            env=environ,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            pass_fds=list(locks),
-            start_new_session=True,
-        )
-    # A long-lived caller, such as a notebook, would otherwise collect a zombie for each launch.
-    threading.Thread(target=process.wait, daemon=True).start()
+    return environ
 
 
 def when_online(action: Callable[[], _Result]) -> _Result:

@@ -44,12 +44,29 @@ def test_run_killed_while_recording_leaves_no_launch(workspace):
     assert len(workspace.run("job.py")) == 1
 
 
+def test_a_supervisor_killed_before_it_has_a_launch_is_replaced(workspace):
+    kill_the_standby = """
+        from caliban.supervisor.standby import Standby
+        start = Standby.__init__
+
+        def start_and_kill(self):
+            start(self)
+            self._process.kill()
+            self._process.wait()
+
+        Standby.__init__ = start_and_kill
+    """
+    (job,) = workspace.run("job.py", env=workspace.rig("--json", kill_the_standby))
+    assert job["status"] == "SUCCEEDED"
+
+
 def test_run_killed_just_after_recording_leaves_a_whole_launch(workspace):
     die = f"""
         from caliban.supervisor import process
         process.spawn = lambda *_: {DIE}
     """
     workspace.caliban("run", "--sweep=a=1,2", "job.py", env=workspace.rig("--sweep", die), code=-9)
+    until(lambda: not workspace.supervisors())  # The one that was waiting for this launch.
     assert workspace.states() == ["QUEUED"] * 2
     workspace.caliban("resume")
     assert workspace.states() == ["SUCCEEDED"] * 2

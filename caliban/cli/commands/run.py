@@ -58,6 +58,8 @@ def main(client: Client, invocation: Invocation) -> int:
         else:
             print(f"Wrote {phrases.listed(list(map(phrases.path, paths)))}. Nothing was submitted.")
         return 0
+    if not plan.hosts:
+        client.expect_launch()
     # This import loads the history's libraries, which a dry run should not wait for.
     from caliban.cli.follow import FollowMode, start_and_follow
 
