@@ -288,7 +288,7 @@ class Launch:
 
 
 def _is_this_home(record: LaunchRecord) -> bool:
-    """Two people may each have a home at this path, as /root/.caliban, on machines of their own."""
+    """Two people who log in under one name have homes at one path, on machines of their own."""
     is_ours = record.user == home.user() or record.host == home.host()
     return record.home == str(home.path()) and is_ours
 

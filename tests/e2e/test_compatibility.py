@@ -93,6 +93,23 @@ def test_json_keys_stay(old_workspace):
         assert set(keys.split()) == (found[0] if isinstance(found, list) else found).keys()
 
 
+@pytest.mark.parametrize("last_step", ["back_up", "_create_host_tables"])
+def test_a_kill_during_the_migration_loses_nothing(new_workspace, last_step):
+    restore_home(new_workspace, DATA / "home-0001")
+    die_after_that_step = f"""
+        def die_on_return(frame, event, _):
+            if event == "return" and frame.f_code.co_name == {last_step!r}:
+                os.kill(os.getpid(), 9)
+
+        import alembic.command, caliban.store.engines  # Profiling these imports would be slow.
+        sys.setprofile(die_on_return)
+    """
+    new_workspace.caliban("status", env=new_workspace.rig("status", die_after_that_step), code=-9)
+    assert new_workspace.sql("SELECT version_num FROM alembic_version") == [("0001",)]
+    assert [job["exit_code"] for job in new_workspace.json("status")] == [0, 3, 3]
+    assert new_workspace.json("metrics", 1) == {"loss": [{"step": 1, "value": 0.5}]}
+
+
 def test_a_history_is_backed_up_before_it_is_migrated(workspace, monkeypatch):
     monkeypatch.setattr(schema, "is_current", lambda *_: False)
     monkeypatch.setattr(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from caliban.cli.output.tables import table as lay_out
+from caliban.config import home
 from caliban.results import analysis, description, parameters, sheet
 from caliban.results.description import number
 from caliban.results.means import Setting
@@ -18,18 +19,18 @@ _MAX_PARAMETERS_EXPLAINED = 6
 
 def jobs_table(table: Table, jobs: Sequence[Row], metrics: Sequence[str] = ()) -> str:
     metrics = metrics or table.metrics[:_MAX_METRICS]
-    has_several_users = len({job.launch.user for job in table.jobs if job.launch}) > 1
+    has_others_jobs = bool({job.launch.user for job in table.jobs if job.launch} - {home.user()})
     rows = [
         [
             job.id,
             job.status,
-            *([job.fact("user")] if has_several_users else []),
+            *([job.fact("user")] if has_others_jobs else []),
             *(parameters.cell(job, name) for name in table.params),
             *(number(table.value(job, name)) for name in metrics),
         ]
         for job in jobs
     ]
-    headers = ["JOB", "STATE", "USER"] if has_several_users else ["JOB", "STATE"]
+    headers = ["JOB", "STATE", "USER"] if has_others_jobs else ["JOB", "STATE"]
     return _lay_out(table, headers, table.params, metrics, rows)
 
 
