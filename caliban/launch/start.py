@@ -64,10 +64,29 @@ def prepare(history: History, plan: Plan, store: SnapshotStore) -> PreparedPlan:
     with waiting.announced("freezing the code"):
         code = freeze(history, plan, store)
     snapshot = layout.snapshot(history.token, code)
-    code = _with_fingerprints(code, plan, snapshot.manifest().outputs)
+    manifest = snapshot.manifest()
+    if manifest.linked and plan.backend.links_to_project():
+        _require_links(layout.work_folder(code.work_dir), target=plan.project)
+    code = _with_fingerprints(code, plan, manifest.outputs)
     program = plan.program._replace(shared_args=plan.shared_args)
     environment = plan.backend.prepare(snapshot, program, code.environment)
     return PreparedPlan(plan, replace(code, environment=environment, env=plan.env))
+
+
+def _require_links(folder: Path, target: Path) -> None:
+    """Raises UsageError if jobs in the folder could not be linked to the project's data."""
+    link = folder / f".link-{os.urandom(4).hex()}"
+    try:
+        link.symlink_to(target)
+        link.readlink()
+    except PermissionError:
+        raise UsageError(
+            f"Jobs need symbolic links to the project's data, and the disk of {folder} does not "
+            "allow those. Use a --work_dir on another disk. If it is sshfs, you can also mount it "
+            "with -o no_contain_symlinks."
+        ) from None
+    finally:
+        link.unlink(missing_ok=True)
 
 
 def freeze(history: History, plan: Plan, store: SnapshotStore) -> CodeSpec:

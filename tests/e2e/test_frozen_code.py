@@ -105,3 +105,13 @@ def test_jobs_import_the_frozen_code_of_an_editable_install(workspace, package):
     shown = workspace.json("show", 2)
     assert shown["log_tail"][0] == "frozen"
     assert Path(shown["command"][0]).parent == users_venv / "bin"
+
+
+def test_a_home_that_allows_no_links_to_data_is_refused_with_advice(workspace, monkeypatch):
+    def as_sshfs_does(path):
+        raise PermissionError
+
+    workspace.write(".env", "TOKEN=1")
+    monkeypatch.setattr(Path, "readlink", as_sshfs_does)
+    assert "no_contain_symlinks" in workspace.call("run", "job.py", code=2).stderr
+    assert workspace.states() == []
