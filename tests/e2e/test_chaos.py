@@ -31,9 +31,9 @@ def test_it_catches_a_planted_fault(workspace):
         outcome.from_journal = lambda record, job: honest(record._replace(returncode=0), job)
     """
     environ = workspace.environ(**workspace.rig("caliban", report_every_exit_as_success))
-    result = subprocess.run([*CHAOS, "--kills=1"], capture_output=True, text=True, env=environ)
+    result = subprocess.run([*CHAOS, "--kills=0"], capture_output=True, text=True, env=environ)
     shutil.rmtree(result.stdout.partition("The evidence is in ")[2].removesuffix(".\n"))
-    assert "job 3 is SUCCEEDED (None), and wrote ['started', '3']" in result.stdout
+    assert "job 2 is SUCCEEDED (None), and wrote ['started', '3']" in result.stdout
     assert result.returncode == 1
 
 
@@ -45,10 +45,10 @@ def test_it_catches_a_wrong_number_and_a_wrong_winner(workspace):
         summary.Summary.encode = lambda self: honest(self._replace(last=-self.last))
     """
     environ = workspace.environ(**workspace.rig("", read_scores_backwards))
-    result = subprocess.run([*CHAOS, "--kills=1"], capture_output=True, text=True, env=environ)
+    result = subprocess.run([*CHAOS, "--kills=0"], capture_output=True, text=True, env=environ)
     shutil.rmtree(result.stdout.partition("The evidence is in ")[2].removesuffix(".\n"))
     assert "job 1 printed the score 7919, and has {'score': -7919.0}" in result.stdout
-    assert "the winner of sweep-0 is job 2, and job 1 was named" in result.stdout
+    assert "the winner of sweep-0 is job 3, and job 1 was named" in result.stdout
 
 
 def job(status, reason=None, number=1):

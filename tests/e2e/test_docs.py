@@ -116,9 +116,6 @@ def with_slurm(workspace, request):
 
 
 def with_hosts(workspace, request):
-    workspace.sql(
-        f"UPDATE identity SET token = '{os.urandom(4).hex()}'"
-    )  # It names a history there.
     lab = request.getfixturevalue("lab")
     workspace.write("sweep.yaml", "lr: [0.1, 0.2]")
     return {

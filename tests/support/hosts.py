@@ -12,6 +12,9 @@ from tests.support import testbed
 def reach_hosts(workspace, monkeypatch):
     """The workspace's jobs then leave their evidence in a folder that every host sees."""
     testbed.need("TESTBED_SSH")
+    if workspace.home.exists():
+        # Tests' histories are copies of one, and a host would take them all for the same laptop's.
+        workspace.sql(f"UPDATE identity SET token = '{os.urandom(4).hex()}'")
     with ExitStack() as cleanup:
         lab = Lab(workspace.root, cleanup)
         workspace.evidence = lab.shared / "evidence"
