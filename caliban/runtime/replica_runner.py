@@ -105,7 +105,8 @@ class _Runner:
         env = {**os.environ, **self._port_variables, **replica.env, INDEX_VARIABLE: str(index)}
         with open(replica.log, "ab", buffering=0) as log:
             if self._restarts[index]:
-                log.write(b"\n[caliban: restarted]\n")
+                with suppress(OSError):  # The disk may be full.
+                    log.write(b"\n[caliban: restarted]\n")
             command = [*replica.prefix, *self._command]
             return subprocess.Popen(command, env=env, stdout=log, stderr=log)
 
@@ -164,9 +165,14 @@ class _Runner:
                 }
             )
         draft = f"{self._plan.report}.new"
-        with open(draft, "w") as file:
-            json.dump({"replicas": replicas, **(result or {})}, file)
-        os.replace(draft, self._plan.report)
+        try:
+            with open(draft, "w") as file:
+                json.dump({"replicas": replicas, **(result or {})}, file)
+            os.replace(draft, self._plan.report)
+        except OSError:
+            # The report only adds detail to the exit code, so a full disk must not end the job.
+            with suppress(OSError):
+                os.unlink(draft)
 
 
 def _state(returncode: int | None) -> str:
