@@ -112,7 +112,7 @@ class Checker:
         if job["reason"] == "signal":
             return job["id"] in self.killed_jobs
         if job["reason"] == "could_not_start" and not events:
-            if any(cause in str(job["message"]) for cause in ("been pruned", "been deleted")):
+            if _lacks_parent_files(job):
                 return bool(self.pruned_groups or self.deleted_jobs)
             return self._started_in_outage(job) or job["id"] in self.orphaned_jobs
         return False
@@ -150,7 +150,8 @@ class Checker:
             self.jobs[job_id]["xgroup"] for job_id in self.deleted_jobs
         }
         for job_id, job in self.jobs.items():
-            needs_retry = job["status"] == "FAILED" and job["attempt"] == 1
+            has_failed_once = job["status"] == "FAILED" and job["attempt"] == 1
+            needs_retry = has_failed_once and not _lacks_parent_files(job)
             if needs_retry and job_id not in retried and job["xgroup"] not in excused_groups:
                 yield f"job {job_id} failed, and was never retried"
 
@@ -159,3 +160,10 @@ class Checker:
         unexplained = [job["id"] for job in lost if not self._explains_loss(job)]
         if len(unexplained) > self.idle_shims_killed:
             yield f"more jobs are LOST than idle shims were killed: {unexplained}"
+
+
+def _lacks_parent_files(job: Job) -> bool:
+    """Such a job is never submitted, and is not retried, since the files will not come back."""
+    return job["reason"] == "could_not_start" and any(
+        cause in str(job["message"]) for cause in ("been pruned", "been deleted")
+    )
