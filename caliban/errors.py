@@ -25,6 +25,15 @@ class MissingFlagError(UsageError):
         self.flags = flags
 
 
+class JobDeletedError(CalibanError):
+    """Another command deleted a job while this one was working with it."""
+
+    def __init__(self, job_id: int) -> None:
+        super().__init__(
+            f"Job {job_id} has just been deleted by another command. Look at status, and try again."
+        )
+
+
 class HistoryError(CalibanError):
     """The history cannot be read or written."""
 

@@ -227,7 +227,11 @@ class Launcher:
         with self._history.read() as connection:  # `reopen` may have changed their limits.
             records = queries.launch_records(connection, [launch.id for launch in launches])
         limits = {record.id: record.parallel for record in records}
-        return [replace(LaunchInfo.from_launch(x), parallel=limits[x.id]) for x in launches]
+        return [
+            replace(LaunchInfo.from_launch(launch), parallel=limits[launch.id])
+            for launch in launches
+            if launch.id in limits  # Otherwise it has just been stopped and deleted.
+        ]
 
     def paused_jobs(self, report: SyncReport) -> Selection:
         """The queued jobs that a refresh found paused, or without a supervisor."""

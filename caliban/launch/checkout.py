@@ -42,7 +42,7 @@ def write(
 
     `folder` is where the user is. A project that is no longer where it was is looked for there.
     """
-    launch = launches.of(job)
+    launch = launches.require(job)
     snapshot = launch.snapshot
     if snapshot is None:
         raise CalibanError(f"Job {job.id} was not launched by Caliban, so its code is not frozen.")

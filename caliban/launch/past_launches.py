@@ -113,7 +113,7 @@ def _make_own(batch: Batch, folder: Path) -> None:
 
 
 def _empty_batch(launches: Launches, job: JobRecord, same_code: bool) -> Batch:
-    launch = launches.of(job)
+    launch = launches.require(job)
     if launch.record:
         return Batch(launch.xgroup, launch.config, launch.code)
     if same_code:

@@ -66,10 +66,10 @@ def _load(history: History, launch: Launch) -> Load:
     own_jobs = Selection(launches=[launch.id], statuses=UNFINISHED)
     with history.read() as connection:
         jobs = list(queries.job_records(connection, own_jobs))
-        (record,) = queries.launch_records(connection, [launch.id])
+        records = queries.launch_records(connection, [launch.id])
     queued = [job for job in jobs if job.status is JobStatus.QUEUED]
     return Load(
-        capacity=record.parallel,
+        capacity=records[0].parallel if records else 0,  # It may have just been deleted.
         in_flight=sum(job.status in IN_FLIGHT for job in jobs),
         queued=len(queued),
         movable=[job.id for job in queued if _is_movable(job)],

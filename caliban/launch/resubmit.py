@@ -6,7 +6,7 @@ from pathlib import Path
 
 from caliban.config.launch import SubmissionConfig
 from caliban.config.options import Options
-from caliban.errors import UsageError
+from caliban.errors import JobDeletedError, UsageError
 from caliban.launch import options as launch_options
 from caliban.launch import parents, passing, past_launches
 from caliban.launch.past_launches import Batch
@@ -15,7 +15,7 @@ from caliban.platform.output_storage import storage_of
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.program import find_program
 from caliban.snapshot.scan import ProjectScan
-from caliban.states import FINAL, UNSUCCESSFUL
+from caliban.states import FINAL, UNFINISHED, UNSUCCESSFUL
 from caliban.store import lineage, queries
 from caliban.store.records import JobRecord, Selection
 from caliban.sweep.points import Point
@@ -39,7 +39,7 @@ def choose(launches: Launches, selection: Selection, all_jobs: bool) -> dict[int
         chosen = {}
         for job in queries.job_records(connection, selection):
             newest = queries.newest_attempt(connection, job.id)
-            if not queries.any_job(connection, Selection(ids=[newest], statuses=FINAL)):
+            if queries.any_job(connection, Selection(ids=[newest], statuses=UNFINISHED)):
                 subject = f"Job {newest}"
                 if newest != job.id:
                     subject += f", the newest attempt at job {job.id},"
@@ -66,10 +66,14 @@ def plan_attempts(
     with launches.history.read() as connection:
         newest_attempts = queries.job_records(connection, Selection(ids=list(chosen)))
         previous = {job.id: job for job in newest_attempts} if keep_outputs else {}
+    if keep_outputs and previous.keys() != chosen.keys():
+        raise JobDeletedError(min(chosen.keys() - previous.keys()))
 
     def outputs_launch(job: JobRecord) -> str | None:
         """The token of the launch whose folder has the outputs that the new attempt goes on in."""
-        return launches.of(previous[superseded[job.id]]).outputs_token if keep_outputs else None
+        if not keep_outputs:
+            return None
+        return launches.require(previous[superseded[job.id]]).outputs_token
 
     plans: list[Plan] = []
     for batch in past_launches.batches(

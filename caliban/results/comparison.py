@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from caliban.errors import JobDeletedError
 from caliban.results.table import Table
 from caliban.snapshot.store import Snapshot
 from caliban.store.records import JobRecord
@@ -30,8 +31,11 @@ class Comparison:
 def compare(launches: Launches, first: JobRecord, second: JobRecord, table: Table) -> Comparison:
     """`table` holds both jobs."""
     rows = {row.id: row for row in table.jobs}
+    for job in (first, second):
+        if job.id not in rows:
+            raise JobDeletedError(job.id)
     row, other_row = rows[first.id], rows[second.id]
-    launch, other_launch = launches.of(first), launches.of(second)
+    launch, other_launch = launches.require(first), launches.require(second)
     return Comparison(
         jobs=(first.id, second.id),
         params=_differences(row.parameters.values, other_row.parameters.values),

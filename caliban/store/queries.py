@@ -16,6 +16,7 @@ from sqlalchemy import (
     select,
 )
 
+from caliban.errors import JobDeletedError
 from caliban.states import IN_FLIGHT, UNFINISHED, JobStatus, Reason
 from caliban.store.records import (
     GroupRecord,
@@ -391,7 +392,10 @@ def container_spec_of(connection: Connection, job: JobRecord) -> dict[str, Any]:
         .join(experiments)
         .where(experiments.c.id == job.experiment_id)
     )
-    return dict(connection.execute(query).scalar_one())
+    spec = connection.scalar(query)
+    if spec is None:
+        raise JobDeletedError(job.id)
+    return dict(spec)
 
 
 def users_of(connection: Connection, selection: Selection) -> set[str]:

@@ -58,16 +58,19 @@ def main() -> None:
     """
     launch_id = int(sys.argv[1]) if sys.argv[1:] else standby.wait_for_launch()
     if launch_id is not None:
-        background.when_online(lambda: _connect(launch_id)).run()
+        supervisor = background.when_online(lambda: _connect(launch_id))
+        if supervisor:
+            supervisor.run()
     # Commands take a free lease to mean that this process is gone, so skip Python's slow shutdown.
     os._exit(0)
 
 
-def _connect(launch_id: int) -> "Supervisor":
+def _connect(launch_id: int) -> "Supervisor | None":
+    """Returns None if the launch was stopped and deleted while this process was starting."""
     history = History.open()
     with history.read() as connection:
-        (record,) = queries.launch_records(connection, [launch_id])
-    return Supervisor(history, record)
+        records = queries.launch_records(connection, [launch_id])
+    return Supervisor(history, records[0]) if records else None
 
 
 class Supervisor:

@@ -11,7 +11,7 @@ from caliban.compat import legacy_settings
 from caliban.config import home
 from caliban.config.documents.text import read_file
 from caliban.config.launch import LaunchConfig
-from caliban.errors import CalibanError
+from caliban.errors import CalibanError, JobDeletedError
 from caliban.platform import registry
 from caliban.platform.api import FOUND_ENVIRONMENT, Backend, Context, JobRef
 from caliban.platform.job_options import JobConfig
@@ -302,13 +302,20 @@ class Launches:
         self._cache: dict[int | str, Launch] = {}
 
     def of(self, job: LiveJob | JobRecord | JobOutline) -> Launch:
-        """The launch that a job belongs to."""
+        """The launch that a job belongs to. It has no record if it has just been deleted."""
         key = job.launch_id or job.platform
         if key not in self._cache:
             with self.history.read() as connection:
                 records = queries.launch_records(connection, [job.launch_id or 0])
             self._cache[key] = Launch(self.history, job.platform, records[0] if records else None)
         return self._cache[key]
+
+    def require(self, job: JobRecord) -> Launch:
+        """As `of`, for callers that would take a launch with no record for an imported job's."""
+        launch = self.of(job)
+        if job.launch_id and not launch.record:
+            raise JobDeletedError(job.id)
+        return launch
 
     def from_record(self, record: LaunchRecord) -> Launch:
         if record.id not in self._cache:
