@@ -58,7 +58,7 @@ def with_a_past_sweep(workspace, request):
 
 def in_the_example(workspace, request):
     shutil.copytree(ROOT / "examples/digits", workspace.project, dirs_exist_ok=True)
-    return {}
+    return {"cd examples/digits": "cd ."}
 
 
 def with_real_projects(workspace, request):
