@@ -16,7 +16,7 @@ from caliban.runtime.paths import JobPaths
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.store import SnapshotStore
 from caliban.states import FINAL
-from caliban.store import deletion, queries, uploads
+from caliban.store import deletion, drafts, queries, uploads
 from caliban.store import leftovers as leftover_records
 from caliban.store.history import History
 from caliban.store.launch_hosts import Remote
@@ -61,6 +61,7 @@ def collect(launches: Launches, dry_run: bool) -> Garbage:
     # After a problem these rows are kept, since they lead the next run to the same stores.
     if not dry_run and not garbage.problems:
         with history.write() as connection:
+            drafts.discard_abandoned(connection)
             deletion.delete_container_specs(connection, list(unused_specs))
     _clear_platforms(launches, garbage, dry_run)
     _collect_leftovers(history, garbage, dry_run)

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 from caliban._os import files, waiting
 from caliban.config import home
 from caliban.config.launch_options import NOTIFY
-from caliban.errors import UsageError
+from caliban.errors import HistoryError, UsageError
 from caliban.launch import named_inputs, parents, queue_control, skip_done
 from caliban.launch.plan import Plan
 from caliban.search import trials
@@ -19,9 +19,10 @@ from caliban.snapshot import fingerprints, git, kinds, repositories, scan
 from caliban.snapshot.code_spec import CodeSpec
 from caliban.snapshot.scan import ProjectScan
 from caliban.snapshot.store import SnapshotStore
-from caliban.store import queries, recording
+from caliban.store import drafts, queries, recording
 from caliban.store.history import Connection, History
-from caliban.store.recording import NewJob, NewLaunch
+from caliban.store.recording import NewLaunch
+from caliban.store.specs import NewJob, SpecifiedJob
 from caliban.supervisor import process
 from caliban.supervisor.standby import Standby
 from caliban.sweep.points import Point
@@ -29,7 +30,7 @@ from caliban.sync import layout
 from caliban.sync.launches import Launch, Launches
 from caliban.sync.lease import SupervisorLease
 
-_LARGE_SWEEP = 5_000  # Recording this many jobs takes about half a second.
+_LARGE_SWEEP = 5_000  # Recording this many jobs takes about a third of a second.
 
 
 @dataclass(frozen=True)
@@ -154,11 +155,14 @@ def start(
     templates = layout.git_templates(lease.launch_token, prepared.code.work_dir)
     try:
         _make_git_templates(history, prepared, templates)
-        with transaction(history, plan) as connection:
+        with (
+            _draft(history, prepared, lease.launch_token, check_interrupt) as drafted,
+            transaction(history, plan) as connection,
+        ):
             if plan.submission.append and joins is None:
                 joins = queue_control.launch_to_join(history, connection, plan)
             launch_id = record_launch(
-                history, connection, prepared, lease.launch_token, check_interrupt, joins
+                history, connection, prepared, lease.launch_token, check_interrupt, joins, drafted
             )
             if launch_id is None:
                 return None
@@ -190,6 +194,29 @@ def transaction(history: History, plan: Plan) -> AbstractContextManager[Connecti
     if plan.is_adaptive:
         trials.warm_up(history, plan.xgroup)
     return history.long_write() if len(plan.points) >= _LARGE_SWEEP else history.write()
+
+
+@contextmanager
+def _draft(
+    history: History, prepared: PreparedPlan, token: str, check_interrupt: Callable[[], None]
+) -> Iterator[list[SpecifiedJob] | None]:
+    """For a large sweep in a new group, write a draft (see `drafts`), and yield its jobs."""
+    plan = prepared.plan
+    if len(plan.points) < _LARGE_SWEEP or plan.is_adaptive or not _has_new_group(history, plan):
+        yield None
+        return
+    try:
+        launch = _new_launch(prepared, token, plan.xgroup)
+        yield drafts.write(history, launch, _new_jobs(plan, plan.points, check_interrupt))
+    finally:
+        # If the draft was published, nothing is left of it. If this fails, `gc` removes it later.
+        with suppress(HistoryError), history.write() as connection:
+            drafts.discard(connection, token)
+
+
+def _has_new_group(history: History, plan: Plan) -> bool:
+    with history.read() as connection:
+        return plan.needs_new_xgroup or not queries.xgroup_ids(connection, home.user(), plan.xgroup)
 
 
 def _make_git_templates(history: History, prepared: PreparedPlan, templates: Path) -> None:
@@ -228,19 +255,28 @@ def record_launch(
     token: str,
     check_interrupt: Callable[[], None],
     joins: int | None = None,
+    drafted: list[SpecifiedJob] | None = None,
 ) -> int | None:
     """Write the launch and its jobs, and return its id. Returns None if it would have no jobs."""
     plan = prepared.plan
     xgroup = _unused_name(connection, plan.xgroup) if plan.needs_new_xgroup else plan.xgroup
+    launch = _new_launch(prepared, token, xgroup)._replace(joins=joins)
+    xgroup_ids = queries.xgroup_ids(connection, home.user(), xgroup)
+    if drafted and not xgroup_ids:  # Another command may have made the group meanwhile.
+        return drafts.publish(connection, launch, drafted)
     points: Iterable[Point] = plan.points
     if plan.is_adaptive:
-        xgroup_ids = queries.xgroup_ids(connection, home.user(), xgroup)
         points = trials.next_trial(connection, plan.config, xgroup_ids)
     elif plan.skip_done and not plan.needs_new_xgroup:
         manifest = layout.snapshot(history.token, prepared.code).manifest()
         data_there = prepared.code.fingerprints if plan.config.hosts else None
         points = skip_done.remaining_points(history, connection, plan, manifest, data_there)
-    launch = NewLaunch(
+    return recording.record(connection, launch, _new_jobs(plan, points, check_interrupt))
+
+
+def _new_launch(prepared: PreparedPlan, token: str, xgroup: str) -> NewLaunch:
+    plan = prepared.plan
+    return NewLaunch(
         token=token,
         xgroup=xgroup,
         user=home.user(),
@@ -252,9 +288,7 @@ def record_launch(
         container_spec=prepared.code.to_mapping(),
         image=prepared.code.image,
         planned=len(plan.points) - plan.trial_size if plan.is_adaptive else 0,
-        joins=joins,
     )
-    return recording.record(connection, launch, _new_jobs(plan, points, check_interrupt))
 
 
 def _unused_name(connection: Connection, name: str) -> str:

@@ -20,8 +20,8 @@ from caliban.states import FINAL, JobStatus
 from caliban.store import metrics, queries, recording, transitions
 from caliban.store.history import Connection
 from caliban.store.metrics import Result
-from caliban.store.recording import NewJob
 from caliban.store.records import Selection
+from caliban.store.specs import NewJob
 from caliban.sync import ingestion
 from caliban.sync.launches import Launch, Launches
 

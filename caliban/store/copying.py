@@ -26,7 +26,7 @@ from caliban.errors import UsageError
 from caliban.store import engines, launch_hosts, legacy, postgres, queries, schema, tables, uploads
 from caliban.store.legacy import Row
 from caliban.store.records import Selection
-from caliban.store.reuse import digest, insert_missing
+from caliban.store.reuse import digest, find_or_insert
 
 # For each table, the columns that make two rows the same. Parents come before their children.
 _IDENTITIES = {
@@ -135,7 +135,7 @@ class _Copier:
             for source_row in self._source.rows(table):
                 row = self._for_target(table, source_row)
                 row["digest"] = digest(*(row[name] for name in identity))
-                (target_id,) = insert_missing(self._target, table, [row])
+                target_id = find_or_insert(self._target, table, row)
                 self._ids[table.name][source_row["id"]] = target_id
                 if table is tables.container_specs:
                     container_specs[target_id] = row["spec"]

@@ -42,7 +42,7 @@ def delete_jobs(connection: Connection, ids: Sequence[int]) -> None:
         connection.execute(delete(table).where(table.c.job_id.in_(deleted_ids)))
     connection.execute(delete(jobs).where(*is_deleted))
     for xgroup_id in {row.xgroup_id for row in rows}:
-        _delete_unused_rows(connection, xgroup_id)
+        delete_unused_rows(connection, xgroup_id)
 
 
 def _repair_chains(
@@ -64,7 +64,7 @@ def _repair_chains(
     connection.execute(update(jobs).where(*is_newest_again).values(superseded=False))
 
 
-def _delete_unused_rows(connection: Connection, xgroup_id: int) -> None:
+def delete_unused_rows(connection: Connection, xgroup_id: int) -> None:
     """Delete what is left of a group with no jobs to refer to it, and the group if it is empty."""
     in_group = experiments.c.xgroup_id == xgroup_id
     connection.execute(

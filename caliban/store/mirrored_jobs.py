@@ -20,8 +20,8 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from caliban.config.launch import LaunchConfig
 from caliban.states import FINAL, UNFINISHED, JobStatus, Reason, may_become
 from caliban.store import labels, queries, recording
-from caliban.store.recording import NewJob
 from caliban.store.records import JobRecord, LaunchRecord, LiveJob, Selection
+from caliban.store.specs import NewJob
 from caliban.store.tables import (
     ABOUT_JOBS,
     events,
@@ -169,8 +169,8 @@ def add(
             "retries_left": config.retries,
             "status": JobStatus.QUEUED,
             "created": job.created,
-            **recording.wait_for_parent(job.point),
         }
+        row["reason"], row["message"] = recording.reason_and_message(job.point.inputs)
         job_id = connection.execute(insert(jobs), row).inserted_primary_key[0]  # type: ignore[index]
         if imported_ids is not None:
             imported_ids[job.number] = job_id

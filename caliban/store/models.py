@@ -10,7 +10,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, object_session, rel
 from caliban.config import home
 from caliban.states import JobStatus
 from caliban.store import tables
-from caliban.store.reuse import digest, insert_missing
+from caliban.store.reuse import digest, find_or_insert
 from caliban.sweep import styles
 
 _Row = TypeVar("_Row", "ExperimentGroup", "ContainerSpec", "Experiment", "JobSpec")
@@ -241,5 +241,5 @@ def _reuse(session: Session, new: _Row, identity: str) -> _Row:
         return row
     table = model.__table__
     values = {column.name: getattr(new, column.name) for column in table.c if column.name != "id"}
-    insert_missing(session.connection(), table, [values | {"digest": identity}])
+    find_or_insert(session.connection(), table, values | {"digest": identity})
     return session.scalars(stored).one()

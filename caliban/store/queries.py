@@ -28,6 +28,7 @@ from caliban.store.records import (
     Selection,
 )
 from caliban.store.tables import (
+    DRAFT_USER,
     container_specs,
     events,
     experiments,
@@ -287,7 +288,9 @@ def xgroup_ids(connection: Connection, user: str | None, name: str) -> list[int]
 
 
 def _groups_of(user: str | None, column: ColumnElement[Any]) -> Select[Any]:
-    return select(column) if user is None else select(column).filter_by(user=user)
+    if user is None:
+        return select(column).where(xgroups.c.user != DRAFT_USER)
+    return select(column).filter_by(user=user)
 
 
 def xgroup_name(connection: Connection, xgroup_id: int) -> str:

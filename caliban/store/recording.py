@@ -3,30 +3,32 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, insert, select, update
 
 from caliban.config.launch import LabelConfig, LaunchConfig
 from caliban.errors import CalibanError
 from caliban.states import JobStatus, Reason
-from caliban.store import labels, queries, queues, reserved_ids, uploads
+from caliban.store import bulk, labels, queries, queues, reserved_ids, uploads
 from caliban.store.records import LaunchRecord, Selection
-from caliban.store.reuse import digest, insert_missing
-from caliban.store.tables import (
-    container_specs,
-    experiments,
-    job_inputs,
-    job_specs,
-    jobs,
-    launches,
-    xgroups,
-)
-from caliban.sweep.inputs import NO_INPUTS
-from caliban.sweep.points import Point
+from caliban.store.reuse import digest, find_or_insert
+from caliban.store.specs import NewJob, SpecifiedJob, SpecWriter
+from caliban.store.tables import container_specs, job_inputs, jobs, launches, xgroups
+from caliban.sweep.inputs import NO_INPUTS, Inputs
 
+_Job = TypeVar("_Job")
 # Jobs are inserted this many at a time. An old SQLite takes at most 999 parameters in a statement.
 _BATCH_SIZE = 900
+_JOB_COLUMNS = (
+    "experiment_id",
+    "job_spec_id",
+    "retry_of",
+    "outputs_of",
+    "attempt",
+    "reason",
+    "message",
+)
 
 
 class NewLaunch(NamedTuple):
@@ -61,21 +63,24 @@ class NewLaunch(NamedTuple):
         )
 
 
-class NewJob(NamedTuple):
-    point: Point
-    spec: dict[str, Any]
-    retry_of: int | None = None
-    outputs_of: int | None = None
-
-
 def record(connection: Connection, launch: NewLaunch, new_jobs: Iterable[NewJob]) -> int | None:
     """Queue the jobs, and return the launch's id. With no jobs, nothing is written."""
     recorder = None
-    for batch in _batches(iter(new_jobs)):
+    for batch in _batches(new_jobs):
         if recorder is None:
             recorder = _Recorder(connection, launch)
-        recorder.add(batch)
+        recorder.add(recorder.specify(batch))
     return recorder.launch_id if recorder else None
+
+
+def record_specified(
+    connection: Connection, launch: NewLaunch, new_jobs: Iterable[SpecifiedJob]
+) -> int:
+    """As `record`, for jobs whose experiments and job specs have been written already."""
+    recorder = _Recorder(connection, launch)
+    for batch in _batches(new_jobs):
+        recorder.add(batch)
+    return recorder.launch_id
 
 
 def record_planned(connection: Connection, launch: LaunchRecord, new_jobs: list[NewJob]) -> None:
@@ -88,8 +93,9 @@ def record_planned(connection: Connection, launch: LaunchRecord, new_jobs: list[
     if not connection.execute(take_from_plan).rowcount:
         return
     recorder = _Recorder(connection, NewLaunch.like(launch), launch.id)
-    for batch in _batches(iter(new_jobs)):
-        recorder.add(batch, reserved_ids.take_for_trial(connection, launch.id, len(batch)))
+    for batch in _batches(new_jobs):
+        ids = reserved_ids.take_for_trial(connection, launch.id, len(batch))
+        recorder.add(recorder.specify(batch), ids)
 
 
 def insert_launch(connection: Connection, launch: NewLaunch) -> int:
@@ -103,10 +109,20 @@ def insert_specs(
     """Write the rows that these jobs refer to. Returns the columns with which each does so."""
     recorder = _Recorder(connection, NewLaunch.like(launch), launch.id)
     return [
-        {**recorder.shared_columns, "experiment_id": experiment_id, "job_spec_id": spec_id}
-        for batch in _batches(iter(new_jobs))
-        for experiment_id, spec_id in zip(*recorder.insert_specs(batch), strict=True)
+        {
+            **recorder.shared_columns,
+            "experiment_id": job.experiment_id,
+            "job_spec_id": job.job_spec_id,
+        }
+        for batch in _batches(new_jobs)
+        for job in recorder.specify(batch)
     ]
+
+
+def find_or_insert_container_spec(connection: Connection, launch: NewLaunch) -> int:
+    user, spec = launch.user, launch.container_spec
+    row = {"user": user, "spec": spec, "created": datetime.now(), "digest": digest(user, spec)}
+    return find_or_insert(connection, container_specs, row)
 
 
 def add_labels(connection: Connection, config: LabelConfig, new_jobs: Selection) -> None:
@@ -117,19 +133,16 @@ def add_labels(connection: Connection, config: LabelConfig, new_jobs: Selection)
         labels.set_note(connection, new_jobs, config.note)
 
 
-def wait_for_parent(point: Point) -> dict[str, str | None]:
-    """The columns that keep a job from being claimed until its parent has succeeded."""
-    parent = point.inputs.parent
-    if parent and parent.must_succeed:
-        return {
-            "reason": str(Reason.WAITING_FOR_PARENT),
-            "message": f"Waiting for job {parent.id}.",
-        }
-    return {"reason": None, "message": None}
+def reason_and_message(inputs: Inputs) -> tuple[str | None, str | None]:
+    """Those of a new job. They keep it from being claimed until its parent has succeeded."""
+    if inputs.parent and inputs.parent.must_succeed:
+        return str(Reason.WAITING_FOR_PARENT), f"Waiting for job {inputs.parent.id}."
+    return None, None
 
 
-def _batches(new_jobs: Iterator[NewJob]) -> Iterator[list[NewJob]]:
-    while batch := list(islice(new_jobs, _BATCH_SIZE)):
+def _batches(new_jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
+    remaining = iter(new_jobs)
+    while batch := list(islice(remaining, _BATCH_SIZE)):
         yield batch
 
 
@@ -146,8 +159,9 @@ class _Recorder:
         # The launch and each of its experiments refer to these two rows.
         self._parents = {
             "xgroup_id": self._find_or_insert_xgroup(),
-            "container_spec_id": self._find_or_insert_container_spec(),
+            "container_spec_id": find_or_insert_container_spec(connection, launch),
         }
+        self._specs = SpecWriter(**self._parents, platform=launch.platform)
         if launch_id is None:
             row = {name: value for name, value in launch._asdict().items() if name in launches.c}
             connection.execute(insert(launches), {**row, **self._parents, "created": self._now})
@@ -167,12 +181,7 @@ class _Recorder:
         if existing:
             return min(existing)
         row = {"user": user, "name": name, "created": self._now, "digest": digest(user, name)}
-        return insert_missing(self._connection, xgroups, [row])[0]
-
-    def _find_or_insert_container_spec(self) -> int:
-        user, spec = self._launch.user, self._launch.container_spec
-        row = {"user": user, "spec": spec, "created": self._now, "digest": digest(user, spec)}
-        return insert_missing(self._connection, container_specs, [row])[0]
+        return find_or_insert(self._connection, xgroups, row)
 
     @property
     def shared_columns(self) -> dict[str, Any]:
@@ -184,44 +193,37 @@ class _Recorder:
             "container": self._launch.image,
         }
 
-    def insert_specs(self, batch: list[NewJob]) -> tuple[list[int], list[int]]:
-        """Returns the ids of the jobs' experiments, and those of their job specs."""
-        connection = self._connection
-        experiment_ids = insert_missing(
-            connection, experiments, [self._experiment(job.point) for job in batch]
-        )
-        spec_ids = insert_missing(
-            connection, job_specs, list(map(self._job_spec, batch, experiment_ids))
-        )
-        return experiment_ids, spec_ids
+    def specify(self, batch: list[NewJob]) -> list[SpecifiedJob]:
+        return self._specs.write(self._connection, [self._specs.encode(job) for job in batch])
 
-    def add(self, batch: list[NewJob], ids: list[int] | None = None) -> None:
+    def add(self, batch: list[SpecifiedJob], ids: list[int] | None = None) -> None:
         """Without `ids`, the database chooses them."""
         connection = self._connection
-        experiment_ids, spec_ids = self.insert_specs(batch)
         attempts = self._supersede([job.retry_of for job in batch if job.retry_of])
-        statement = insert(jobs).values(
+        shared = {
             **self.shared_columns,
-            details={},
-            retries_left=self._config.retries,
-            status=JobStatus.QUEUED,
-            created=self._now,
-        )
-        rows = [
-            {
-                "job_spec_id": spec_id,
-                "experiment_id": experiment_id,
-                "retry_of": job.retry_of,
-                "attempt": attempts.get(job.retry_of, 0) + 1,
-                "outputs_of": job.outputs_of,
-                **wait_for_parent(job.point),
-            }
-            for job, experiment_id, spec_id in zip(batch, experiment_ids, spec_ids, strict=True)
+            "details": {},
+            "superseded": False,
+            "restarts": 0,
+            "retries_left": self._config.retries,
+            "status": JobStatus.QUEUED,
+            "created": self._now,
+        }
+        rows: list[tuple[Any, ...]] = [
+            (
+                job.experiment_id,
+                job.job_spec_id,
+                job.retry_of,
+                job.outputs_of,
+                attempts.get(job.retry_of, 0) + 1,
+                *reason_and_message(job.inputs),
+            )
+            for job in batch
         ]
-        for row, job_id in zip(rows, ids or (), strict=False):
-            row["id"] = job_id
-        connection.execute(statement, rows)
-        has_inputs = any(job.point.inputs != NO_INPUTS for job in batch)
+        if ids:
+            rows = [(job_id, *row) for job_id, row in zip(ids, rows, strict=True)]
+        bulk.insert(connection, jobs, shared, ("id", *_JOB_COLUMNS) if ids else _JOB_COLUMNS, rows)
+        has_inputs = any(job.inputs != NO_INPUTS for job in batch)
         if has_inputs or self._config.labels != LabelConfig():
             own_jobs = Selection(launches=[self.launch_id])
             ids = ids or queries.job_ids(connection, own_jobs, last=len(batch))
@@ -229,13 +231,13 @@ class _Recorder:
             if has_inputs:
                 self._add_inputs(ids, batch)
 
-    def _add_inputs(self, ids: list[int], batch: list[NewJob]) -> None:
+    def _add_inputs(self, ids: list[int], batch: list[SpecifiedJob]) -> None:
         rows: list[dict[str, Any]] = [
             {
                 "job_id": job_id,
-                "parent_id": job.point.inputs.parent.id if job.point.inputs.parent else None,
-                "like_id": job.point.inputs.like,
-                "inputs": job.point.inputs.to_json(),
+                "parent_id": job.inputs.parent.id if job.inputs.parent else None,
+                "like_id": job.inputs.like,
+                "inputs": job.inputs.to_json(),
             }
             for job_id, job in zip(ids, batch, strict=True)
         ]
@@ -246,29 +248,6 @@ class _Recorder:
                 {name: None for name in ("parent_id", "like_id") if row[name] not in existing}
             )
         self._connection.execute(insert(job_inputs), rows)
-
-    def _experiment(self, point: Point) -> dict[str, Any]:
-        identity = [*self._parents.values(), point.script_args, point.params, point.args]
-        if point.inputs.parent:  # The same arguments on another job's outputs are other work.
-            identity.append(point.inputs.parent.id)
-        return {
-            **self._parents,
-            "args": point.script_args,
-            "kwargs": point.params,
-            "argv": point.args,
-            "spelling": point.spelling,
-            "created": self._now,
-            "digest": digest(*identity),
-        }
-
-    def _job_spec(self, job: NewJob, experiment_id: int) -> dict[str, Any]:
-        return {
-            "experiment_id": experiment_id,
-            "platform": self._launch.platform,
-            "spec": job.spec,
-            "created": self._now,
-            "digest": digest(experiment_id, self._launch.platform, job.spec),
-        }
 
     def _supersede(self, ids: list[int]) -> dict[int | None, int]:
         """Mark the jobs as superseded, and return their attempt numbers."""

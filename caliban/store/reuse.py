@@ -5,27 +5,29 @@ Two launches that record the same experiment at the same time therefore end up s
 
 import hashlib
 import json
-from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
-_to_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+canonical_json = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), check_circular=False
+).encode
 
 
 def digest(*identity: Any) -> str:
     """A digest of JSON values. The order of an object's keys makes no difference."""
-    return hashlib.sha256(_to_json(identity).encode()).hexdigest()[:32]
+    return digest_of_json(*map(canonical_json, identity))
 
 
-def insert_missing(
-    connection: Connection, table: Table, rows: Sequence[dict[str, Any]]
-) -> list[int]:
-    """Insert the rows whose digest is new. Returns every row's id, in order."""
+def digest_of_json(*identity: str | int) -> str:
+    """The same digest, for values that `canonical_json` has encoded, and for integers."""
+    array = f"[{','.join(map(str, identity))}]"
+    return hashlib.sha256(array.encode()).hexdigest()[:32]
+
+
+def find_or_insert(connection: Connection, table: Table, row: dict[str, Any]) -> int:
+    """Insert the row if its digest is new. Returns the id of the row with that digest."""
     insert = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert
-    connection.execute(insert(table).on_conflict_do_nothing(index_elements=["digest"]), rows)
-    digests = [row["digest"] for row in rows]
-    stored = select(table.c.digest, table.c.id).where(table.c.digest.in_(digests))
-    ids = {row[0]: row[1] for row in connection.execute(stored).all()}
-    return [ids[wanted] for wanted in digests]
+    connection.execute(insert(table).on_conflict_do_nothing(index_elements=["digest"]), row)
+    return int(connection.execute(select(table.c.id).filter_by(digest=row["digest"])).scalar_one())

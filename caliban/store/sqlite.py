@@ -21,7 +21,7 @@ from sqlalchemy.pool import StaticPool
 from caliban._os import locks, waiting
 
 BEGIN = "BEGIN IMMEDIATE"
-# How long to wait for another writer. Recording the largest sweep takes about 100 seconds.
+# How long to wait for another writer. Recording the largest sweep can take a minute.
 _LOCK_TIMEOUT_SECONDS = 600
 _CACHE_KB = 32_000  # Used only as needed. A large sweep's indexes outgrow the default.
 _READS = re.compile(r"\s*(?:SELECT|PRAGMA|EXPLAIN|VACUUM)\b", re.IGNORECASE)

@@ -56,6 +56,8 @@ xgroups = _reusable(
     "experiment_groups", _required("name", String, index=True), _required("user", String)
 )
 
+DRAFT_USER = "/draft"  # No user can have this name. See `caliban.store.drafts`.
+
 container_specs = _reusable("container_specs", _required("user", String), _required("spec", JSON))
 
 experiments = _reusable(

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from datetime import datetime
+from itertools import pairwise
 
 import psutil
 
@@ -77,17 +79,30 @@ def recording(bench: Bench) -> None:
     """Recording a sweep of 100,000 jobs, and stopping it"""
     (bench.project / "sleeps.py").write_text(SLEEPING_JOB)
     run = [CALIBAN, "run", "--detach", *bench.config(a=10, b=10, c=10, d=10, e=10), "sleeps.py"]
-    bench.report("run --detach", *run)
+    dry_run = bench.measure(CALIBAN, "run", "--dry_run", *run[3:])
+    show("its dry run", dry_run.seconds)
+    cost = bench.measure(*run)
+    ratio = cost.seconds / dry_run.seconds
+    show("run --detach", cost.seconds, f"{ratio:.2f}x, {cost.megabytes:.0f} MB")
     bench.compare({**IMPORT_BASELINE, "caliban status": [CALIBAN, "status"]}, rounds=5)
     bench.report("stop", CALIBAN, "stop", "--yes")
 
-    # A running job gives status something to write while the next sweep is being recorded.
-    bench.measure(CALIBAN, "run", "--detach", "sleep", "--", "2")
+    # Another sweep is under way while the next one is being recorded.
+    (bench.project / "short.sh").write_text("sleep 0.1")
+    bench.measure(CALIBAN, "run", "--detach", "-g", "other", *bench.config(n=1000), "short.sh")
+    bench.config(a=10, b=10, c=10, d=10, e=10)
     with bench.start(*run) as recorder:
         status_times = []
         while recorder.poll() is None:
             status_times.append(bench.measure(CALIBAN, "status").seconds)
     show("slowest status meanwhile", max(status_times), f"of {len(status_times)}")
+    bench.measure(CALIBAN, "stop", "--yes", "-g", "other")
+    jobs = [job for job in bench.json("status", "-g", "other") if job["started"]]
+    gaps = [
+        datetime.fromisoformat(later["started"]) - datetime.fromisoformat(earlier["ended"])
+        for earlier, later in pairwise(jobs)
+    ]
+    show("longest stall of another sweep", max(gaps).total_seconds())
     bench.measure(CALIBAN, "stop", "--yes")
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from caliban.states import FINAL, IN_FLIGHT, UNFINISHED, JobStatus
-from caliban.store import deletion, queries, recording, transitions
+from caliban.store import deletion, queries, recording, specs, transitions
 from caliban.store.history import History
 from caliban.store.records import Selection
 from caliban.sweep.points import Point
@@ -23,7 +23,7 @@ class Jobs(RuleBasedStateMachine):
         super().__init__()
         self.connection = empty_history().engine.connect()
         points = (Point([str(n)], [], {"n": n}, {}) for n in range(JOBS))
-        new_jobs = [recording.NewJob(point, {}) for point in points]
+        new_jobs = [specs.NewJob(point, {}) for point in points]
         self.launch = recording.record(self.connection, LAUNCH, new_jobs)
         self.views = []  # Every state in which a job in flight has been read, stale ones included.
         self.before = self.jobs()
