@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from caliban._os import waiting
-from caliban.client import job_views
+from caliban.client import job_details, job_views
 from caliban.client.session import Session
 from caliban.client.values import Log, Selection
 from caliban.config import home
@@ -34,7 +34,7 @@ class JobFiles:
     def log(self, job_id: int, replica: str | None = None) -> Log:
         """The log file of a job or of one of its replicas, brought up to date if it is remote."""
         record = job_views.require_record(self._session.history, job_id)
-        return job_views.current_log(self._session.launches.of(record), record, replica)
+        return job_details.current_log(self._session.launches.of(record), record, replica)
 
     def replicas(self, job_id: int) -> list[str]:
         """The names of a distributed job's replicas, the lead's first. Otherwise nothing."""

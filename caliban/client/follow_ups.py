@@ -15,7 +15,7 @@ from caliban.errors import UsageError
 from caliban.launch import options as launch_options
 from caliban.launch.follow_up import FollowUp, plan_follow_ups
 from caliban.launch.plan import Plan
-from caliban.results import rows
+from caliban.results import parameters as job_parameters
 from caliban.store import queries
 from caliban.store.records import JobRecord, Selection
 from caliban.sync.reconcile import reconcile_unless_busy
@@ -28,7 +28,7 @@ def plan(session: Session, request: RunRequest) -> list[LaunchPlan]:
     jobs = _earlier_jobs(session, follows, SweepConfig.parse(request.flags).xgroup)
 
     def read_parameters(job: JobRecord) -> tuple[Mapping[str, Any], Mapping[str, str]]:
-        parameters = rows.parameters_of(job, session.launches.of(job))
+        parameters = job_parameters.of_job(job, session.launches.of(job))
         return parameters.values, parameters.spelling
 
     follow_up = FollowUp(

@@ -103,8 +103,10 @@ class Jobs:
     def details(
         self, job_id: int, report: SyncReport | None = None, *, log_lines: int, max_outputs: int
     ) -> JobDetails:
+        from caliban.client import job_details
+
         record = job_views.require_record(self._history, job_id)
-        return job_views.details(
+        return job_details.details(
             self._launches, record, report or SyncReport(), log_lines, max_outputs
         )
 

@@ -27,7 +27,8 @@ def overview(
         groups = queries.group_records(connection, _groups_to_list(connection, selection, jobs))
         peers = []
         if len({job.xgroup_id for job in jobs}) == 1:
-            whole_group = Selection(xgroups=[jobs[0].xgroup_id])
+            # With every column of the index given, a large group need not be sorted.
+            whole_group = Selection(xgroups=[jobs[0].xgroup_id]).newest().having(list(JobStatus))
             peers = list(queries.job_records(connection, whole_group, _MAX_JOBS_OF_A_GROUP))
         searches = queries.searches(connection, selection)
         latest_group = [jobs[-1].xgroup_id] if jobs else []

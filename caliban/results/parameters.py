@@ -8,12 +8,17 @@ import json
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from caliban.config.documents import bare
 from caliban.sweep import arguments
 from caliban.sweep.inputs import Parent
 from caliban.sweep.values import as_number
+
+if TYPE_CHECKING:
+    from caliban.store.metrics import Result
+    from caliban.store.records import JobRecord
+    from caliban.sync.launches import Launch
 
 # These two columns stand among the parameters, and are shown when they differ between jobs.
 SCRIPT = "SCRIPT"
@@ -30,6 +35,20 @@ class Parameters(NamedTuple):
 class HasParameters(Protocol):
     @property
     def parameters(self) -> Parameters: ...
+
+
+def of_job(job: "Result | JobRecord", launch: "Launch | None") -> Parameters:
+    if launch is None:
+        return collect(job.params, job.spelling, job.script_args, env={}, script="")
+    return collect(
+        job.params,
+        job.spelling,
+        job.script_args,
+        launch.env,
+        launch.code.script,
+        in_file=launch.config.passing.file_params,
+        parent=job.inputs.parent,
+    )
 
 
 def collect(

@@ -9,7 +9,7 @@ from caliban.results.parameters import Parameters
 from caliban.states import JobStatus
 from caliban.store import metrics, queries
 from caliban.store.metrics import Result
-from caliban.store.records import JobRecord, Selection
+from caliban.store.records import Selection
 from caliban.sync.launches import Launch, Launches
 
 
@@ -42,20 +42,6 @@ class Row(NamedTuple):
         return self.result.summary(name)
 
 
-def parameters_of(job: Result | JobRecord, launch: Launch | None) -> Parameters:
-    if launch is None:
-        return parameters.collect(job.params, job.spelling, job.script_args, env={}, script="")
-    return parameters.collect(
-        job.params,
-        job.spelling,
-        job.script_args,
-        launch.env,
-        launch.code.script,
-        in_file=launch.config.passing.file_params,
-        parent=job.inputs.parent,
-    )
-
-
 def load(launches: Launches, selection: Selection) -> list[Row]:
     """Every selected job, oldest first."""
     with launches.history.read() as connection:
@@ -68,7 +54,7 @@ def load(launches: Launches, selection: Selection) -> list[Row]:
     rows = []
     for job in results:
         launch = by_id.get(job.launch_id)
-        collected = parameters_of(job, launch)
+        collected = parameters.of_job(job, launch)
         rows.append(Row(job.id, job.status, collected, launch, job, facts))
     return rows
 

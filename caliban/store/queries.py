@@ -93,6 +93,15 @@ _STOPPED_BEFORE_SUBMISSION = select(jobs.c.id).where(
     jobs.c.status == JobStatus.SUBMITTING,
     jobs.c.stop_grace.is_not(None),
 )
+# In a large group, a count for each status takes half the time of GROUP BY.
+_COUNTS_OF_GROUP = select(
+    *(
+        select(func.count())
+        .where(jobs.c.xgroup_id == bindparam("xgroup"), ~jobs.c.superseded, jobs.c.status == status)
+        .scalar_subquery()
+        for status in JobStatus
+    )
+)
 # The jobs that a supervisor may claim.
 MAY_START = (
     jobs.c.status == JobStatus.QUEUED,
@@ -316,11 +325,16 @@ def group_records(connection: Connection, ids: Collection[int]) -> list[GroupRec
             name=row.name,
             user=row.user,
             created=row.created,
-            counts=counts(connection, Selection(xgroups=[row.id]).newest()),
+            counts=_counts_of_group(connection, row.id),
             note=row.text,
         )
         for row in rows
     ]
+
+
+def _counts_of_group(connection: Connection, xgroup_id: int) -> dict[JobStatus, int]:
+    numbers = connection.execute(_COUNTS_OF_GROUP, {"xgroup": xgroup_id}).one()
+    return {status: number for status, number in zip(JobStatus, numbers, strict=True) if number}
 
 
 def next_attempt(connection: Connection, job_id: int) -> JobRecord | None:

@@ -2,16 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from tabulate import DataRow, TableFormat, tabulate
-from wcwidth import wcswidth
-
 from caliban.cli.output import terminal
 from caliban.text.terminal_codes import printable
 
 _GAP = 2
 _MIN_COLUMN_WIDTH = 8
-_ROW = DataRow("", " " * _GAP, "")
-_FORMAT = TableFormat(None, None, None, None, _ROW, _ROW, padding=0, with_header_hide=None)
 _STATE_COLOURS = {
     "SUCCEEDED": "green",
     "FAILED": "red",
@@ -38,12 +33,11 @@ def table(
     If it is too wide, up to `droppable` columns are dropped from the right, and with `name_dropped`
     a last line names them. Then cells are cut short, except in the columns listed in `never_cut`.
     """
-    grid = [[printable(str(cell)) for cell in row] for row in (headers, *rows)]
+    grid = [[printable(str(cell)).strip() for cell in row] for row in (headers, *rows)]
     terminal_width = terminal.width()
     if terminal_width:
         grid = _fit(grid, terminal_width, never_cut, droppable)
-    # The headers go in as a row, since tabulate would pad their columns past the fitted widths.
-    lines = tabulate(grid, tablefmt=_FORMAT, disable_numparse=True).split("\n")
+    lines = _align(grid)
     dropped = headers[len(grid[0]) :]
     if dropped and name_dropped:
         lines.append(printable(f"No room for: {', '.join(dropped)}"))
@@ -58,11 +52,28 @@ def table(
     return "\n".join(lines)
 
 
+def _align(grid: list[list[str]]) -> list[str]:
+    columns = []
+    for cells in zip(*grid, strict=True):
+        width = max(map(_width, cells))
+        columns.append([cell + " " * (width - _width(cell)) for cell in cells])
+    return [(" " * _GAP).join(row).rstrip() for row in zip(*columns, strict=True)]
+
+
+def _width(text: str) -> int:
+    """How many of a terminal's columns it takes. Most tables need not load Unicode's widths."""
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth
+
+    return int(wcswidth(text))
+
+
 def _fit(
     grid: list[list[str]], room: int, never_cut: Collection[int], droppable: int
 ) -> list[list[str]]:
     columns = list(zip(*grid, strict=True))
-    widths = [max(map(wcswidth, column)) for column in columns]
+    widths = [max(map(_width, column)) for column in columns]
     for _ in range(droppable):
         if _total_width(widths) > room:
             columns.pop()
@@ -93,9 +104,9 @@ def _cut_column(cells: Sequence[str], width: int) -> list[str]:
 
 
 def _cut(text: str, width: int) -> str:
-    if wcswidth(text) <= width:
+    if _width(text) <= width:
         return text
     text = text[:width]
-    while wcswidth(text) >= width:
+    while _width(text) >= width:
         text = text[:-1]
     return text + "\u2026"
