@@ -10,8 +10,11 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
-from typing import NamedTuple
+from itertools import chain
+from pathlib import Path
+from typing import IO, NamedTuple
 
 from caliban._os import locks
 from caliban.image.engine import Engine, EngineError
@@ -25,6 +28,8 @@ _ENDED_STATUSES = ("exited", "stopped")
 _ENGINE_WENT_DOWN = (137, 143, 255, -1)
 # The exit codes of a client that refused its arguments, or could not create the container.
 _CLIENT_REFUSED = (1, 125)
+# The exit codes of a client that has lost its connection. A container can have the same.
+_CLIENT_CUT_OFF = (0, 125)
 
 
 class _ContainerState(NamedTuple):
@@ -106,10 +111,12 @@ def _result(
     """How a container that is not running ended. The record is empty if that cannot be known."""
     if state is None or state.status not in _ENDED_STATUSES:
         return _result_without_exit(request, record.client_returncode, state)
-    if record.client_returncode != state.exit_code:  # The client did not see the container's end.
+    client_left_early = record.client_returncode != state.exit_code
+    if client_left_early or record.client_returncode in _CLIENT_CUT_OFF:
         _complete_log(request)
-        if state.exit_code in _ENGINE_WENT_DOWN and not state.oom_killed and not record.ending:
-            return JournalRecord()
+    may_be_the_engines_doing = state.exit_code in _ENGINE_WENT_DOWN and not state.oom_killed
+    if client_left_early and may_be_the_engines_doing and not record.ending:
+        return JournalRecord()
     engine_saw_oom_kill = state.oom_killed and state.exit_code != 0
     return JournalRecord(
         returncode=causes.as_returncode(state.exit_code),
@@ -146,21 +153,49 @@ def _client_error(request: JobRequest) -> str:
 
 
 def _complete_log(request: JobRequest) -> None:
-    """Append the output that the engine has, and that a client which left early did not copy."""
+    """Append the output that the engine has, and that a client which left early did not copy.
+
+    Raises EngineError if the engine does not answer, so that the container is kept until it does.
+    """
     engine = _engine(request)
-    with (
-        tempfile.TemporaryFile(dir=request.folder) as whole_output,
-        open(request.paths.log, "ab") as log,
-    ):
-        returncode = subprocess.call(
-            [engine.name, "logs", request.name],
-            env=engine.environ(),
-            stdout=whole_output,
-            stderr=whole_output,
-        )
-        if returncode == 0:
-            whole_output.seek(os.fstat(log.fileno()).st_size)
-            shutil.copyfileobj(whole_output, log)
+    for _ in range(2):
+        with tempfile.TemporaryFile(dir=request.folder) as output:
+            command = [engine.name, "logs", request.name]
+            if subprocess.call(command, env=engine.environ(), stdout=output, stderr=output) == 0:
+                output.seek(0)
+                append_missing_output(request.paths.log, output)
+                return
+        _inspect(engine, request.name)
+    with open(request.paths.log, "a") as log:  # Its logging driver may keep nothing.
+        log.write(f"\ncaliban: `{engine.name} logs` failed, so this log may lack its end.\n")
+
+
+def append_missing_output(log_path: Path, output: IO[bytes]) -> None:
+    """Append what the log lacks of a container's whole output.
+
+    The log may also have the client's own messages, and may order stdout and stderr differently.
+    """
+    with open(log_path, "a+b") as log:
+        log.seek(0)
+        for line in output:
+            copied = log.readline()
+            if copied != line:
+                break
+        else:
+            return
+        if line.startswith(copied):  # The log simply ends here.
+            log.write(line[len(copied) :])
+            shutil.copyfileobj(output, log)
+            return
+        in_log = Counter(map(hash, chain([copied], log)))  # Hashes take less memory than lines.
+        log.seek(-1, os.SEEK_END)
+        separator = b"" if log.read() == b"\n" else b"\n"
+        for later_line in chain([line], output):
+            if in_log[hash(later_line)]:
+                in_log[hash(later_line)] -= 1
+            else:
+                log.write(separator + later_line)
+                separator = b""
 
 
 def _inspect(engine: Engine, name: str) -> _ContainerState | None:

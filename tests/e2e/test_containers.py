@@ -114,6 +114,7 @@ def test_jobs_are_found_by_name_after_everything_of_ours_is_killed(workspace, en
 def test_an_engine_that_goes_away_mid_sweep_invents_no_results(workspace, engine, tmp_path_factory):
     variable = "DOCKER_HOST" if engine == "docker" else "CONTAINER_HOST"
     proxy = Proxy(os.environ[variable].removeprefix("unix://"), tmp_path_factory.mktemp("w") / "s")
+    workspace.write("job.py", JOB.replace("sys.exit(", "print('score=7'); sys.exit("))
     workspace.hold("--sweep", "exit=0,3", env={variable: f"unix://{proxy.address}"})
     proxy.disconnect()
     workspace.release()
@@ -124,6 +125,7 @@ def test_an_engine_that_goes_away_mid_sweep_invents_no_results(workspace, engine
     workspace.caliban("wait", code=1)
     assert [job["exit_code"] for job in workspace.json("status")] == [0, 3]
     assert [run["id"] for run in workspace.runs()] == [1, 2]
+    assert [job["metrics"] for job in workspace.json("results")] == [{"score": 7}] * 2
     proxy.close()
 
 
