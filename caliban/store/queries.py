@@ -82,16 +82,11 @@ _JOBS = (
     .outerjoin(job_inputs, job_inputs.c.job_id == jobs.c.id)
     .outerjoin(job_usage, job_usage.c.job_id == jobs.c.id)
 )
-# A supervisor runs these two for every job, so they are built only once. Each status is a parameter
-# of its own, since SQLAlchemy would rewrite the statement on each run to expand a list.
+# A supervisor runs this for every job, so it is built only once. Each status is a parameter of its
+# own, since SQLAlchemy would rewrite the statement on each run to expand a list.
 _IN_FLIGHT_OF_LAUNCH = LIVE_JOBS.where(
     jobs.c.launch_id == bindparam("launch"),
     jobs.c.status.in_([bindparam(None, status, jobs.c.status.type) for status in IN_FLIGHT]),
-)
-_STOPPED_BEFORE_SUBMISSION = select(jobs.c.id).where(
-    jobs.c.launch_id == bindparam("launch"),
-    jobs.c.status == JobStatus.SUBMITTING,
-    jobs.c.stop_grace.is_not(None),
 )
 # In a large group, a count for each status takes half the time of GROUP BY.
 _COUNTS_OF_GROUP = select(
@@ -195,11 +190,6 @@ def in_flight(connection: Connection, selection: Selection) -> list[LiveJob]:
 
 def in_flight_of_launch(connection: Connection, launch_id: int) -> list[LiveJob]:
     return list(map(LiveJob._make, connection.execute(_IN_FLIGHT_OF_LAUNCH, {"launch": launch_id})))
-
-
-def has_stop_request(connection: Connection, launch_id: int) -> bool:
-    """Whether a stop has been requested for any job of the launch that is still SUBMITTING."""
-    return connection.scalar(_STOPPED_BEFORE_SUBMISSION, {"launch": launch_id}) is not None
 
 
 def has_job_to_start(connection: Connection, launch_id: int) -> bool:

@@ -9,9 +9,10 @@ from collections.abc import Collection
 from enum import Enum
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, exists, insert, select, update
 
-from caliban.store.tables import launch_queues, launches
+from caliban.states import JobStatus
+from caliban.store.tables import jobs, launch_queues, launches
 
 
 class QueueState(str, Enum):
@@ -37,6 +38,16 @@ _MEMBERS = (
     .where(_OWN_ROW.c.launch_id == bindparam("launch"))
     .order_by(launch_queues.c.launch_id)
 )
+# A supervisor runs this before every short job, so it is built only once.
+_MAY_GO_ON = select(launch_queues.c.launch_id).where(
+    launch_queues.c.launch_id == bindparam("launch"),
+    launch_queues.c.state == QueueState.OPEN.value,
+    ~exists().where(
+        jobs.c.launch_id == launch_queues.c.launch_id,
+        jobs.c.status == JobStatus.SUBMITTING,
+        jobs.c.stop_grace.is_not(None),
+    ),
+)
 
 
 def members(connection: Connection, launch_id: int) -> list[Member]:
@@ -49,6 +60,11 @@ def state_of(connection: Connection, launch_id: int) -> QueueState | None:
     """None if the launch has no queue."""
     state = connection.scalar(select(launch_queues.c.state).filter_by(launch_id=launch_id))
     return QueueState(state) if state else None
+
+
+def may_submit_claimed_jobs(connection: Connection, launch_id: int) -> bool:
+    """Whether the launch is not paused, and none of its SUBMITTING jobs has been asked to stop."""
+    return connection.scalar(_MAY_GO_ON, {"launch": launch_id}) is not None
 
 
 def is_held(connection: Connection, launch_id: int) -> bool:

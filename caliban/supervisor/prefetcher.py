@@ -12,9 +12,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from caliban.platform.api import JobRef
-from caliban.store import queries, queues
+from caliban.store import queues
 from caliban.store.history import History
-from caliban.store.queues import QueueState
 from caliban.store.records import LiveJob
 from caliban.sync.launches import Launch
 
@@ -71,8 +70,7 @@ class ClaimPrefetcher:
             self._launch.backend.wait(seconds_left)
             running = self._still_running(running)
             with self._history.read() as connection:
-                is_paused = queues.state_of(connection, self._launch.id) is not QueueState.OPEN
-                if is_paused or queries.has_stop_request(connection, self._launch.id):
+                if not queues.may_submit_claimed_jobs(connection, self._launch.id):
                     return
 
     def _still_running(self, jobs: list[JobRef]) -> list[JobRef]:
