@@ -48,6 +48,8 @@ class SearchController:
         self._objective = objective
         self._own_jobs = Selection(launches=[launch.id]).newest()
         self._curves: dict[int, _CachedCurve] = {}
+        # How many reports each job had made when it was found to be losing.
+        self._judged_at: dict[int, int] = {}
         self._has_checked_metric = False
         self._next_check_at = 0.0
 
@@ -123,6 +125,10 @@ class SearchController:
             results = {job.id: job for job in metrics.results(connection, self._own_jobs)}
             curves = {job.id: self._best_so_far(connection, job) for job in results.values()}
             running = queries.in_flight(connection, self._own_jobs.having([JobStatus.RUNNING]))
+        # What a loser reports before it ends is left out. It could otherwise stop the job that it
+        # lost to, and none would run to the end.
+        for job_id in self._judged_at.keys() & curves.keys():
+            curves[job_id] = curves[job_id][: self._judged_at[job_id]]
         for job in running:
             if job.stop_grace is not None or job.id not in curves:
                 continue
@@ -142,6 +148,7 @@ class SearchController:
                 message = f"Stopped early: its {self._objective.metric} was {explanation}."
                 with self._history.write() as connection:
                     transitions.stop_early(connection, job.id, message)
+                self._judged_at[job.id] = len(own)
 
     def _is_per_batch(self, job_id: int) -> bool:
         return job_id in self._curves and self._curves[job_id].summary.is_per_batch

@@ -28,16 +28,19 @@ def _median(own: Curve, others: Sequence[Curve]) -> str | None:
 
 
 def _asha(own: Curve, others: Sequence[Curve]) -> str | None:
-    """At reports 3, 9, 27 and so on (the rungs), only the best third goes on, rounded down."""
+    """At reports 3, 9, 27 and so on (the rungs), only the best third goes on, rounded down.
+
+    The best job always goes on, as in Optuna's successive halving.
+    """
     if len(own) < _MIN_REPORTS:
         return None
     rung = _MIN_REPORTS
     while rung * _REDUCTION_FACTOR <= len(own):
         rung *= _REDUCTION_FACTOR
     peers = _values_at(rung, others)
-    places = (len(peers) + 1) // _REDUCTION_FACTOR
+    places = max(1, (len(peers) + 1) // _REDUCTION_FACTOR)
     better_peers = sum(peer < own[rung - 1] for peer in peers)
-    if places > 0 and better_peers >= places:
+    if better_peers >= places:
         return f"not in the best third of {len(peers) + 1} jobs at report {rung}"
     return None
 

@@ -19,6 +19,7 @@ It also exits when its queue is paused and no job is left in flight.
 
 import os
 import sys
+import time
 from contextlib import suppress
 from datetime import datetime
 
@@ -48,7 +49,10 @@ _NO_DELAY = 0.001
 _MIN_DELAY = 0.05
 _MAX_DELAY = 2.0
 _MAX_DELAY_WHILE_BUSY = 0.4
-_MAX_DELAY_WITH_EARLY_STOPPING = 0.1
+# With early stopping, the delay is this share of the time since the newest job was submitted. So a
+# losing job runs on for little of its time, and long jobs are not looked at needlessly often.
+_EARLY_STOPPING_DELAY_SHARE = 0.01
+_MAX_DELAY_WITH_EARLY_STOPPING = 0.4
 
 
 def main() -> None:
@@ -88,6 +92,7 @@ class Supervisor:
         self._metric_backlog = MetricBacklog(launches)
         self._prefetcher = ClaimPrefetcher(history, self._launch)
         self._delay = _MIN_DELAY
+        self._last_submitted_at = time.monotonic()
         # The platform turned the last submission away, so only one job at a time is offered.
         self._is_platform_busy = False
         self._has_more_to_submit = False
@@ -125,7 +130,8 @@ class Supervisor:
 
     def _wait_for_next_round(self) -> None:
         if self._launch.config.search.early_stop:
-            longest = _MAX_DELAY_WITH_EARLY_STOPPING
+            age = time.monotonic() - self._last_submitted_at
+            longest = min(_EARLY_STOPPING_DELAY_SHARE * max(age, 1), _MAX_DELAY_WITH_EARLY_STOPPING)
         elif self._is_platform_busy or self._admission.waits_for_others:
             longest = _MAX_DELAY_WHILE_BUSY
         else:
@@ -272,6 +278,7 @@ class Supervisor:
         turned_away = sum(isinstance(outcome, Busy) for outcome in outcomes)
         self._is_platform_busy = turned_away > 0
         if turned_away < len(outcomes):
+            self._last_submitted_at = time.monotonic()
             self._delay = _MIN_DELAY
 
     def _save_outcomes(self) -> None:

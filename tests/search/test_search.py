@@ -185,10 +185,36 @@ def test_a_losing_job_is_stopped_early_and_left_alone(workspace, rule):
 def test_no_job_is_judged_too_soon_or_against_too_few(rule):
     good, bad = [1] * 9, [5] * 9
     assert rule(bad, [good] * 3)
-    assert not any((rule(bad[:2], [good] * 3), rule(bad, [good]), rule(good, [good, bad, bad])))
+    assert not any((rule(bad[:2], [good] * 3), rule(bad, []), rule(good, [good, bad, bad])))
+    assert not RULES["median"](bad, [good] * 2)
 
 
-@pytest.mark.parametrize(("jobs", "kept"), [(3, 1), (5, 1), (6, 2), (10, 3)])
+def test_what_a_loser_reports_as_it_is_stopped_cannot_stop_the_job_that_beat_it(workspace):
+    script = """
+        import os, pathlib, signal, sys, time
+        evidence = pathlib.Path(os.environ["EVIDENCE"])
+        def wait_for(name):
+            while not (evidence / name).exists():
+                time.sleep(0.02)
+        if sys.argv[-1] == "steady":
+            os.write(1, b"acc=2\\n" * 9)
+            wait_for("go")
+            sys.exit()
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(os.write(1, b"acc=9\\n" * 6)))
+        os.write(1, b"acc=1\\n" * 3)
+        time.sleep(600)
+    """
+    workspace.write("job.py", script)
+    flags = ["--maximize=acc", "--early_stop=asha", "--parallel=2", "--sweep=kind=steady,late,last"]
+    workspace.caliban("run", "--detach", *flags, "job.py")
+    # The last job is judged after all that the second reported has been read.
+    until(lambda: workspace.stored_states()[1:] == ["STOPPED", "STOPPED"])
+    workspace.release()
+    workspace.caliban("wait")
+    assert workspace.states() == ["SUCCEEDED", "STOPPED", "STOPPED"]
+
+
+@pytest.mark.parametrize(("jobs", "kept"), [(1, 1), (2, 1), (3, 1), (5, 1), (6, 2), (10, 3)])
 def test_asha_keeps_the_best_third_rounded_down(jobs, kept):
     records = [[place] * 3 for place in range(jobs)]
     stopped = [RULES["asha"](own, [r for r in records if r is not own]) for own in records]
