@@ -28,7 +28,10 @@ def reported_to(notify: Callable[[str], None]) -> Iterator[None]:
 
 @contextmanager
 def announced(activity: str | Callable[[], str]) -> Iterator[None]:
-    """`activity` completes a sentence that begins with "Still", as in "waiting for Slurm"."""
+    """`activity` completes a sentence that begins with "Still", as in "waiting for Slurm".
+
+    It also serves as a decorator.
+    """
     notify = _notify.get()
     if notify is None:
         yield

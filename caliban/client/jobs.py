@@ -163,6 +163,7 @@ class Jobs:
             since_event = self.latest_event()
         return Watch(self._launches, jobs, since_event)
 
+    @waiting.announced("asking the jobs to stop")
     def request_stop(self, jobs: Selection, grace: float | None = None) -> SyncReport:
         """Ask for the jobs to stop, without waiting. `grace` is the time until SIGKILL."""
         return reconcile.request_stop(self._launches, jobs, grace)
@@ -229,5 +230,5 @@ class Jobs:
         from caliban.launch import deletion
 
         finished = Selection(ids=self.deletable_ids(jobs))
-        with waiting.announced("removing the jobs' files"):
+        with waiting.announced("deleting the jobs and their files"):
             deletion.delete_jobs(self._launches, finished, self._session.notify)

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from caliban._os import waiting
 from caliban.client.planning import LaunchPlan
 from caliban.client.session import Session
 from caliban.config import home
@@ -174,6 +175,7 @@ class Launcher:
         assert planned.export_path
         return export.write(self._history, planned.plan, planned.export_path)
 
+    @waiting.announced("checking the jobs, their projects and their platforms")
     def plan_resubmission(
         self,
         jobs: Selection,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from caliban._os import waiting
 from caliban.client.session import Session
 from caliban.compat import legacy_commands
 from caliban.compat.legacy_commands import LegacyCommand
@@ -295,7 +296,8 @@ def _read_experiment_config(name: str, folder: Path, stdin: BinaryIO | None) -> 
         return read_file(folder / name, name=name)
     if stdin is None:
         raise UsageError("Standard input is closed. Pipe the config in, or name a file.")
-    return read_stream(stdin, "stdin")
+    with waiting.announced("waiting for the experiment config on standard input"):
+        return read_stream(stdin, "stdin")
 
 
 def _most_telling_first(linked: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Calls the agent on a host, starting it, and installing it, whenever that is needed."""
 
 import atexit
+import contextvars
 import inspect
 import json
 import re
@@ -11,6 +12,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+from caliban._os import waiting
 from caliban.errors import CalibanError, UsageError
 from caliban.hosts import bootstrap, protocol, release, ssh, wire
 from caliban.hosts.protocol import Reply, Request
@@ -79,7 +81,8 @@ class Connection:
             if not self._lock.locked():
                 in_background(self._call, protocol.Ping(), notify)
             raise silence
-        return self._call(request, notify)
+        with waiting.announced(f"waiting for {self.remote.destination} to answer"):
+            return self._call(request, notify)
 
     def close(self) -> None:
         agent, self._agent = self._agent, None
@@ -256,7 +259,8 @@ def in_background(function: Callable[..., _ResultT], *arguments: object) -> "Fut
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    # With the caller's context, long waits in the thread are announced too.
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
     return future
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
+from caliban._os import waiting
 from caliban.config import home
 from caliban.config.launch import LaunchConfig
 from caliban.config.launch_options import NOTIFY
@@ -222,6 +223,7 @@ def _queue_to_join(
     return None
 
 
+@waiting.announced("recording the jobs")
 def _record(
     history: History,
     connection: Connection,

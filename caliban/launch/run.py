@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from caliban._os import waiting
 from caliban.config import home
 from caliban.config.artifacts import ARTIFACT_FILES, ARTIFACT_STORE, ArtifactConfig
 from caliban.config.documents.text import Source
@@ -47,6 +48,7 @@ class Basis(NamedTuple):
 _NO_BASIS = Basis()
 
 
+@waiting.announced("checking the project and the platform")
 def plan_run(
     project: Path,
     module: str,

@@ -62,15 +62,15 @@ def prepare(history: History, plan: Plan, store: SnapshotStore) -> PreparedPlan:
     Keep `store` open until `start` has returned, or `gc` could remove the frozen code.
     """
     parents.check_remote_parents(Launches(history), plan)
-    with waiting.announced("freezing the code"):
-        code = freeze(history, plan, store)
+    code = freeze(history, plan, store)
     snapshot = layout.snapshot(history.token, code)
     manifest = snapshot.manifest()
     if manifest.linked and plan.backend.links_to_project():
         _require_links(layout.work_folder(code.work_dir), target=plan.project)
     code = _with_fingerprints(code, plan, manifest.outputs)
     program = plan.program._replace(shared_args=plan.shared_args)
-    environment = plan.backend.prepare(snapshot, program, code.environment)
+    with waiting.announced(f"preparing the jobs' environment for {plan.platform.lower()}"):
+        environment = plan.backend.prepare(snapshot, program, code.environment)
     return PreparedPlan(plan, replace(code, environment=environment, env=plan.env))
 
 
@@ -90,6 +90,7 @@ def _require_links(folder: Path, target: Path) -> None:
         link.unlink(missing_ok=True)
 
 
+@waiting.announced("freezing the code")
 def freeze(history: History, plan: Plan, store: SnapshotStore) -> CodeSpec:
     """Put the plan's code in the store, whether that is today's or a past launch's."""
     work_dir = plan.config.work_dir_here
@@ -131,6 +132,7 @@ def _with_fingerprints(code: CodeSpec, plan: Plan, outputs: list[str]) -> CodeSp
     return updated
 
 
+@waiting.announced("recording the jobs")
 def start(
     history: History,
     prepared: PreparedPlan,

@@ -99,6 +99,12 @@ def _no_winner(table: Table) -> str:
         return "No metrics were found."
     if not table.candidates:
         return "No winner: no metric tells the jobs apart. Choose with --minimize or --maximize."
+    if len(table.candidates) == 1:
+        (name,) = table.candidates
+        return (
+            f"No winner: it is not clear whether a lower or a higher {name} is better. Give "
+            f"{phrases.shell(['--minimize', name])} or {phrases.shell(['--maximize', name])}."
+        )
     return (
         "No winner: it is not clear what should rank the jobs. Give --minimize or --maximize one "
         f"of: {phrases.listed(table.candidates, _MAX_CANDIDATES)}."

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from caliban._os import waiting
 from caliban.metrics.summary import Summary
 from caliban.results import parameters
 from caliban.results.job_columns import FactLoader
@@ -42,6 +43,7 @@ class Row(NamedTuple):
         return self.result.summary(name)
 
 
+@waiting.announced("loading the jobs. Fewer are quicker, as with -g GROUP")
 def load(launches: Launches, selection: Selection) -> list[Row]:
     """Every selected job, oldest first."""
     with launches.history.read() as connection:

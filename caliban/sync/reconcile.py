@@ -189,9 +189,7 @@ def _look_at_hosts(
 
     # A lease that is held here means that another command is handing the launch over.
     being_handed_over = {record.id for record, _ in to_ask if hosted[record.id].lease.is_held()}
-    names = sorted({hosted[record.id].host for record, _ in to_ask})
-    with waiting.announced(f"waiting for {' or '.join(names)} to answer"):
-        findings = mirror.look(launches.history, to_ask, trust_supervisors)
+    findings = mirror.look(launches.history, to_ask, trust_supervisors)
     report.asked_hosts = True
     report.checked.update(dict.fromkeys(findings.checked, datetime.now()))
     report.stale.update(findings.stale)

@@ -228,7 +228,7 @@ def test_a_closed_pipe_gives_no_traceback(workspace):
     )
     process.stdout.readline()
     process.stdout.close()
-    assert process.stderr.read() == ""
+    assert [line for line in process.stderr if not line.startswith("Still ")] == []
 
 
 @pytest.mark.parametrize(

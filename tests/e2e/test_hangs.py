@@ -99,3 +99,11 @@ def test_a_platform_that_hangs_is_named(workspace):
     """
     status = workspace.start("status", env=workspace.rig("status", hang))
     assert next_line(status, "Still") == "Still waiting for test to answer.\n"
+
+
+@pytest.mark.parametrize("command", ["run --host gpu1 job.py", "doctor --host gpu1"])
+def test_a_host_that_hangs_is_named(workspace, command):
+    ssh = workspace.write("../bin/ssh", '#!/bin/sh\n[ "$1" = -G ] || exec sleep 600\n', mode=0o755)
+    path = f"{ssh.parent}{os.pathsep}{os.environ['PATH']}"
+    process = workspace.start(*command.split(), env={"PATH": path})
+    assert next_line(process, "gpu1 to answer") == "Still waiting for gpu1 to answer.\n"

@@ -53,11 +53,12 @@ def test_an_outage_mid_sweep_loses_nothing_and_shows_no_password(workspace, post
     run = workspace.start("run", "--sweep", "n=1,2,3", "job.py", "--", "--hold")
     until(workspace.runs)
     until(lambda: workspace.stored_states() == ["RUNNING", "QUEUED", "QUEUED"])
-    run.stderr.readline()
+    notices = (line for line in run.stderr if not line.startswith("Still "))
+    assert next(notices).startswith("Running 3 jobs")
     proxy.disconnect()
     workspace.release()
     refused = workspace.caliban("status", code=1).stderr
-    assert "Cannot use the history" in run.stderr.readline()
+    assert "Cannot use the history" in next(notices)
     proxy.reconnect()
     ended = workspace.finish(run)
     assert [job["id"] for job in workspace.runs()] == [1, 2, 3]

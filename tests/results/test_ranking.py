@@ -239,3 +239,10 @@ def test_a_loss_that_explodes_can_be_drawn(workspace, replay, flags):
     assert "loss (" in workspace.call("plot", *flags).stdout
     workspace.call("plot", *flags, "-o", "curves.png")
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_with_one_metric_of_unknown_direction_only_the_direction_is_asked_for(replay):
+    assert (
+        "No winner: it is not clear whether a lower or a higher energy is better. Give "
+        "--minimize energy or --maximize energy."
+    ) in replay("energy: 1.5", "energy: 2.5").stdout
