@@ -245,4 +245,6 @@ def test_with_one_metric_of_unknown_direction_only_the_direction_is_asked_for(re
     assert (
         "No winner: it is not clear whether a lower or a higher energy is better. Give "
         "--minimize energy or --maximize energy."
-    ) in replay("energy: 1.5", "energy: 2.5").stdout
+    ) in replay(
+        "step=1 energy=1.5\nstep=2 energy=1.4", "step=1 energy=2.5\nstep=2 energy=2.4"
+    ).stdout
