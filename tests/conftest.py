@@ -27,6 +27,12 @@ hypothesis.settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run every test; a skip is a failure")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption(
+        "--homes",
+        type=Path,
+        metavar="FOLDER",
+        help="put each test's CALIBAN_HOME under this folder, such as one on a network filesystem",
+    )
 
 
 def pytest_configure():
@@ -65,8 +71,21 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.fixture
+def home_folder(request, tmp_path):
+    """Where the test's CALIBAN_HOME is. It does not exist yet."""
+    homes = request.config.getoption("homes")
+    if homes is None:
+        yield tmp_path / "home"
+        return
+    parent = homes.resolve() / f"{tmp_path.name}-{os.urandom(4).hex()}"
+    parent.mkdir()
+    yield parent / "home"
+    shutil.rmtree(parent, ignore_errors=True)  # A file that is still open there cannot be removed.
+
+
 @pytest.fixture(autouse=True)
-def sealed(request, tmp_path, monkeypatch):
+def sealed(request, tmp_path, home_folder, monkeypatch):
     """No test sees the developer's history, settings, credentials, services or GPUs."""
     for name in list(os.environ):
         if name.startswith(
@@ -85,7 +104,7 @@ def sealed(request, tmp_path, monkeypatch):
             )
         ):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("CALIBAN_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("CALIBAN_HOME", str(home_folder))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path / "gcloud"))
     monkeypatch.setenv("NO_GCE_CHECK", "true")  # Or Google's library probes a metadata address.
@@ -109,9 +128,9 @@ def empty_history(tmp_path_factory):
 
 
 @pytest.fixture
-def new_workspace(tmp_path, monkeypatch):
+def new_workspace(tmp_path, home_folder, monkeypatch):
     """A researcher who has never run Caliban."""
-    workspace = Workspace(tmp_path)
+    workspace = Workspace(tmp_path, home_folder)
     monkeypatch.chdir(workspace.project)
     yield workspace
     workspace.close()

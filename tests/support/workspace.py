@@ -85,9 +85,9 @@ def restore_home(workspace, fixture):
 
 
 class Workspace:
-    def __init__(self, root):
+    def __init__(self, root, home):
         self.root = root
-        self.home = root / "home"
+        self.home = home
         self.project = root / "project"
         self.evidence = root / "evidence"
         self.project.mkdir()
@@ -251,8 +251,9 @@ class Workspace:
         for process in self._started:
             with process:
                 pass
-        for log in (*self.root.rglob("supervisor.log"), *self.root.rglob("*.upload")):
-            assert "Traceback" not in log.read_text(errors="replace"), log.read_text()
+        for folder in {self.root, self.home.parent}:
+            for log in (*folder.rglob("supervisor.log"), *folder.rglob("*.upload")):
+                assert "Traceback" not in log.read_text(errors="replace"), log.read_text()
 
 
 def has_our_traceback(text):
