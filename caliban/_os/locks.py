@@ -69,13 +69,17 @@ def is_held(path: Path) -> bool:
 
 
 @contextmanager
-def holding(path: Path, *, shared: bool = False) -> Iterator[None]:
-    """Wait for the lock, and hold it until the block ends."""
+def holding(path: Path, *, shared: bool = False, waits_for: str = "") -> Iterator[None]:
+    """Wait for the lock, and hold it until the block ends.
+
+    A long wait is reported as "Still waiting for", then `waits_for`, and then the holder's name.
+    """
+    waits_for = waits_for or f"{path}, held by"
     descriptor = open_lock(path)
     try:
         mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
         if not try_lock(descriptor, mode):
-            with waiting.announced(lambda: f"waiting for {path}, held by {describe_holder(path)}"):
+            with waiting.announced(lambda: f"waiting for {waits_for} {describe_holder(path)}"):
                 fcntl.flock(descriptor, mode)
         yield
     finally:

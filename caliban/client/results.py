@@ -75,8 +75,8 @@ class Results:
         self, jobs: Selection, settings: ReadingSettings = _AS_REMEMBERED, seconds: float = math.inf
     ) -> list[str]:
         """Store what is new in the jobs' logs and files. Returns notices of what is left unread."""
-        with waiting.announced("reading the jobs' logs and files for metrics"):
-            shortfall = ingestion.refresh(self._launches, jobs, settings, seconds)
+        with waiting.with_progress("reading the jobs' logs and files for metrics") as progress:
+            shortfall = ingestion.refresh(self._launches, jobs, settings, seconds, progress=progress)
         notices = [
             f"Metrics from {platform} may be missing: {problem}"
             for platform, problem in shortfall.problems.items()

@@ -1,6 +1,7 @@
 """Opens the database that a URL names, creating or upgrading it. There is no fallback."""
 
 import os
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
@@ -119,12 +120,34 @@ def open_file(database: Path, echo: bool = False, upgrade: Upgrade = Upgrade.ALW
                 with locks.holding(sqlite.lock_path(database)):
                     connection.exec_driver_sql(f"PRAGMA journal_mode = {wanted}")
         if is_due:
-            with waiting.announced(f"migrating {database}, after making a copy of it"):
-                sqlite.back_up(
-                    engine, database.with_name(f"{database.name}.before-{schema.VERSION}")
-                )
-                schema.upgrade(engine)
+            _migrate_file(database, engine)
     return engine
+
+
+def _migrate_file(database: Path, engine: Engine) -> None:
+    """Copy the history, and then migrate it. Of several processes, one does and the rest wait."""
+    lock = database.with_name(f"{database.name}.migrating")
+    with locks.holding(lock, waits_for="the history to be migrated by"):
+        with engine.connect() as connection:
+            if schema.is_current(connection, str(database)):
+                return
+        copy = database.with_name(f"{database.name}.before-{schema.VERSION}")
+        if not copy.exists():
+            _back_up(database, copy)
+        with waiting.announced(f"migrating {database}"):
+            schema.upgrade(engine)
+
+
+def _back_up(database: Path, copy: Path) -> None:
+    size = phrases.size(database.stat().st_size)
+    try:
+        with waiting.with_progress(f"copying {database} ({size}) before migrating it") as progress:
+            sqlite.back_up(database, copy, progress)
+    except (sqlite3.Error, OSError) as error:
+        raise HistoryError(
+            f"The history {database} must be migrated, and could not first be copied: {error}. "
+            f"It was not changed. Make sure that {size} can be written beside it, and try again."
+        ) from error
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ BEGIN = "BEGIN IMMEDIATE"
 # How long to wait for another writer. Recording the largest sweep can take a minute.
 _LOCK_TIMEOUT_SECONDS = 600
 _CACHE_KB = 32_000  # Used only as needed. A large sweep's indexes outgrow the default.
+_PAGES_AT_ONCE = 1024  # A backup reports its progress, and can be interrupted, after this many.
 _READS = re.compile(r"\s*(?:SELECT|PRAGMA|EXPLAIN|VACUUM)\b", re.IGNORECASE)
 _NETWORK_FILESYSTEM = re.compile(
     r"nfs4?|cifs|smb.*|afs|afpfs|lustre|gpfs|beegfs|ceph|panfs|wekafs|9p|virtiofs|webdav|fuse\..*"
@@ -49,14 +51,28 @@ def memory_engine(echo: bool = False) -> Engine:
     )
 
 
-def back_up(engine: Engine, copy: Path) -> None:
-    """Write a copy of the database, unless that copy exists already."""
-    if not copy.exists():
-        temporary = copy.with_name(f"{copy.name}.{os.getpid()}")
+def back_up(database: Path, copy: Path, progress: waiting.Progress) -> None:
+    """Write a copy of the database, whole or not at all, while other processes go on using it.
+
+    Only one process at a time may do this. Raises sqlite3.Error or OSError.
+    """
+
+    def report_pages(_status: int, pages_left: int, pages: int) -> None:
+        progress.total, progress.done = pages, pages - pages_left
+
+    temporary = copy.with_name(f"{copy.name}.part")
+    temporary.unlink(missing_ok=True)  # A process that was killed may have left it.
+    try:
         temporary.touch(mode=0o600)
-        with engine.connect() as connection:
-            connection.exec_driver_sql("VACUUM INTO ?", (str(temporary),))
+        with closing(_connect(database)) as source, closing(sqlite3.connect(temporary)) as target:
+            target.execute("PRAGMA journal_mode = OFF")
+            # Outside a read transaction, each write by another process would restart the copy.
+            sqlite3.Cursor(source).execute("BEGIN DEFERRED")  # Our cursor would take the lock.
+            source.execute("SELECT count(*) FROM sqlite_master").fetchall()
+            source.backup(target, pages=_PAGES_AT_ONCE, progress=report_pages)
         temporary.replace(copy)
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def journal_mode(database: Path) -> str:

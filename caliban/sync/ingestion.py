@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
+from caliban._os.waiting import Progress
 from caliban.config import home
 from caliban.errors import CalibanError, HistoryError
 from caliban.metrics.curves import Loader, Stored
@@ -50,6 +51,7 @@ def refresh(
     settings: ReadingSettings = _NOTHING_NEW,
     seconds: float = math.inf,
     ask: bool = True,
+    progress: Progress | None = None,
 ) -> Shortfall:
     """Stores what is new. After `seconds`, the rest is left.
 
@@ -61,9 +63,10 @@ def refresh(
         ids = choose(connection, selection)
         hosted = launch_hosts.hosted_job_ids(connection, ids)
     deadline = time.monotonic() + seconds
-    refresher = _Refresher(launches, settings, deadline, ask)
+    refresher = _Refresher(launches, settings, deadline, ask, progress or Progress())
     if hosted:
         ids = sorted(set(ids).difference(hosted))
+    refresher.progress.total = len(ids)
     for start in range(0, len(ids), _JOBS_AT_ONCE):
         refresher.read(ids[start : start + _JOBS_AT_ONCE])
     if hosted and ask:
@@ -157,7 +160,7 @@ class _Job:
 
 class _Refresher:
     def __init__(
-        self, launches: Launches, settings: ReadingSettings, deadline: float, ask: bool
+        self, launches: Launches, settings: ReadingSettings, deadline: float, ask: bool, progress: Progress
     ) -> None:
         self._launches = launches
         self._history = launches.history
@@ -168,6 +171,7 @@ class _Refresher:
         self._unsaved_points = 0
         self._converted: set[int] = set()  # Jobs whose old rows go when they are saved.
         self.shortfall = Shortfall()
+        self.progress = progress  # In jobs.
 
     def read(self, ids: Sequence[int]) -> None:
         if time.monotonic() > self._deadline:
@@ -190,6 +194,7 @@ class _Refresher:
                 self.shortfall.behind.add(job.record.id)
                 continue
             self._read_job(job)
+            self.progress.done += 1
             if self._unsaved_points > _POINTS_AT_ONCE:
                 self._save()
         self._save()
@@ -324,5 +329,6 @@ class _Refresher:
             saved = metrics.save(connection, self._unsaved)
             if self._converted & saved:
                 old_metrics.remove(connection, list(self._converted & saved))
+        self._converted -= saved
         self._unsaved, self._unsaved_points = [], 0
         return saved

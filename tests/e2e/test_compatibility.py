@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import sqlite3
 from contextlib import closing
 from importlib import import_module
@@ -93,7 +94,7 @@ def test_json_keys_stay(old_workspace):
         assert set(keys.split()) == (found[0] if isinstance(found, list) else found).keys()
 
 
-@pytest.mark.parametrize("last_step", ["back_up", "_create_host_tables"])
+@pytest.mark.parametrize("last_step", ["report_pages", "back_up", "_create_host_tables"])
 def test_a_kill_during_the_migration_loses_nothing(new_workspace, last_step):
     restore_home(new_workspace, DATA / "home-0001")
     die_after_that_step = f"""
@@ -108,6 +109,66 @@ def test_a_kill_during_the_migration_loses_nothing(new_workspace, last_step):
     assert new_workspace.sql("SELECT version_num FROM alembic_version") == [("0001",)]
     assert [job["exit_code"] for job in new_workspace.json("status")] == [0, 3, 3]
     assert new_workspace.json("metrics", 1) == {"loss": [{"step": 1, "value": 0.5}]}
+    (backup,) = new_workspace.home.glob("history.db.before-*")
+    with closing(sqlite3.connect(backup)) as connection:
+        assert connection.execute("SELECT count(*) FROM jobs").fetchall() == [(3,)]
+
+
+def pause_after(workspace, function, skip=0):
+    """Variables that hold a command up when that function returns, after the first `skip` times."""
+    code = f"""
+        import itertools, time
+        returns = itertools.count()
+
+        def pause_on_return(frame, event, _):
+            is_its_return = event == "return" and frame.f_code.co_name == {function!r}
+            if is_its_return and next(returns) >= {skip}:
+                while not os.path.exists({str(workspace.evidence / "go")!r}):
+                    time.sleep(0.02)
+
+        import alembic.command, caliban.store.engines, caliban.store.sqlite
+        caliban.store.sqlite._PAGES_AT_ONCE = 5
+        sys.setprofile(pause_on_return)
+    """
+    return workspace.rig("caliban", code)
+
+
+def next_progress(process):
+    return next(line for line in process.stderr if "% done" in line)
+
+
+@pytest.mark.slow
+def test_a_slow_migration_says_how_far_it_is_and_a_second_command_says_why_it_waits(new_workspace):
+    workspace = new_workspace
+    restore_home(workspace, DATA / "home-0001")
+    first = workspace.start("status", "--json", env=pause_after(workspace, "report_pages"))
+    assert re.fullmatch(r"Still copying .* migrating it: \d\d?% done\.\n", next_progress(first))
+    second = workspace.start("status", "--json")
+    expected = f"Still waiting for the history to be migrated by process {first.pid} "
+    assert second.stderr.readline().startswith(expected)
+    workspace.release()
+    for process in (first, second):
+        jobs = json.loads(workspace.finish(process).stdout)
+        assert [job["exit_code"] for job in jobs] == [0, 3, 3]
+
+
+@pytest.mark.slow
+def test_a_slow_conversion_of_old_metrics_says_how_far_it_is(new_workspace):
+    restore_home(new_workspace, DATA / "home-0001")
+    results = new_workspace.start("results", env=pause_after(new_workspace, "_read_job", skip=1))
+    assert next_progress(results).endswith("for metrics: 33% done.\n")
+
+
+def test_a_history_that_cannot_be_copied_is_not_migrated(new_workspace):
+    restore_home(new_workspace, DATA / "home-0001")
+    small_files_only = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**16, 2**16))
+    """
+    rigged = new_workspace.rig("status", small_files_only)
+    assert "could not first be copied" in new_workspace.caliban("status", env=rigged, code=1).stderr
+    assert new_workspace.sql("SELECT version_num FROM alembic_version") == [("0001",)]
+    assert list(new_workspace.home.glob("history.db.before-*")) == []
 
 
 def test_a_history_is_backed_up_before_it_is_migrated(workspace, monkeypatch):

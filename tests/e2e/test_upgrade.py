@@ -13,7 +13,7 @@ import pytest
 
 from tests.e2e.test_distributed import REPLICA, TORCH
 from tests.support import testbed
-from tests.support.workspace import ROOT, kill, until
+from tests.support.workspace import ROOT, kill, tree, until
 
 pytestmark = pytest.mark.full
 
@@ -26,6 +26,19 @@ FAILING_REPLICAS = ("replica.py", "--", json.dumps({"worker-0": ["hold"], "worke
 # The modules that the release starts by name.
 RELEASED_SUPERVISOR = "caliban.launch.supervisor"
 RELEASED_SHIM = "caliban.platform.local.keeper"
+# It reports one metric in its log and one in a file, and leaves a model.
+TRAIN = """
+import argparse, pathlib, sys
+from settings import EDITION
+parser = argparse.ArgumentParser()
+parser.add_argument("--exit", type=int, default=0)
+code = parser.parse_args().exit
+for step in (1, 2, 3):
+    print(f"step={step} loss={(code + EDITION) / step}")
+pathlib.Path("metrics.csv").write_text(f"step,val_acc\\n1,0.{EDITION}\\n2,0.{EDITION}{code}5\\n")
+pathlib.Path("model.txt").write_text(f"edition {EDITION}")
+sys.exit(code)
+"""
 
 
 class Installation:
@@ -81,6 +94,42 @@ def results(jobs):
 def ids_that_ran(workspace):
     """A job that ran twice is listed twice."""
     return sorted(run["id"] for run in workspace.runs())
+
+
+def test_all_that_the_release_stored_opens(workspace, installation, either_database):
+    workspace.write("train.py", TRAIN)
+    workspace.write("settings.py", "EDITION = 1")
+    workspace.run("-g", "first", "--retries", 1, "--sweep", "exit=0,3", "train.py", code=1)
+    editions = [tree(workspace.project)] * 3
+    workspace.write("settings.py", "EDITION = 2")
+    workspace.run("-g", "second", "--work_dir", workspace.root / "scratch", "train.py")
+    workspace.hold("-g", "stopped", "--sweep", "a=1,2")
+    workspace.caliban("stop", "--yes")
+    editions += [tree(workspace.project)] * 3
+    workspace.write("settings.py", "EDITION = 3")
+    ids = range(1, 7)
+    jobs = [ask(workspace, "show", job) for job in ids]
+    logs = [workspace.caliban("logs", job).stdout for job in ids]
+    metrics = [ask(workspace, "metrics", job) for job in ids]
+    states = ["SUCCEEDED", "FAILED", "FAILED", "SUCCEEDED", "STOPPED", "STOPPED"]
+    assert [job["status"] for job in jobs] == states
+    assert [len(metrics[3][name]) for name in ("loss", "val_acc")] == [3, 2]
+    assert workspace.sql("SELECT version_num FROM alembic_version") == [("0001",)]
+    # With its file gone, job 4's val_acc is only in the history.
+    Path(jobs[3]["output_dir"], "metrics.csv").unlink()
+    jobs[3] = ask(workspace, "show", 4)
+    installation.upgrade()
+
+    for job, log, points, code in zip(jobs, logs, metrics, editions, strict=True):
+        shown = workspace.json("show", job["id"])
+        assert {key: shown[key] for key in job} == job
+        assert workspace.call("logs", job["id"]).stdout == log
+        assert workspace.json("metrics", job["id"]) == points
+        checkout = workspace.root / f"checkout-{job['id']}"
+        workspace.call("checkout", job["id"], checkout)
+        assert tree(checkout) == code
+    (again,) = ask(workspace, "resubmit", "--yes", "--same_code", 1)
+    assert Path(again["output_dir"], "model.txt").read_text() == "edition 1"
 
 
 def test_a_local_sweep_goes_on_under_the_released_supervisor(workspace, installation):

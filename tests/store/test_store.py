@@ -1,14 +1,17 @@
 """The database: its versions, its use by many processes, and its failures."""
 
 import os
+import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from caliban._os import waiting
 from caliban.history.types import Base, JobStatus
 from caliban.states import FINAL, may_become
 from caliban.store import queries, schema, sqlite, transitions
@@ -191,3 +194,24 @@ def test_a_relative_url_names_one_file_for_every_process(workspace):
     assert workspace.states() == ["SUCCEEDED"]
     assert (workspace.root / "my history.db").exists()
     assert workspace.stored_states() == []
+
+
+def test_a_backup_ends_and_is_of_one_moment_though_another_process_keeps_writing(
+    tmp_path, empty_history, monkeypatch
+):
+    database, copy = shutil.copy(empty_history, tmp_path), tmp_path / "copy.db"
+    steps = []
+
+    class WritesAtEachStep(waiting.Progress):
+        def __setattr__(self, name, value):
+            if name == "done":
+                assert value > max(steps, default=0), "the copy has started again"
+                steps.append(value)
+                with closing(sqlite3.connect(database, timeout=0)) as writer, writer:
+                    writer.execute("INSERT INTO identity VALUES (?)", (value,))
+
+    monkeypatch.setattr(sqlite, "_PAGES_AT_ONCE", 10)
+    sqlite.back_up(Path(database), copy, WritesAtEachStep())
+    assert len(steps) > 2
+    with closing(sqlite3.connect(copy)) as connection:
+        assert connection.execute("SELECT count(*) FROM identity").fetchall() == [(1,)]
