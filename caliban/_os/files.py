@@ -1,5 +1,6 @@
 """File operations that are safe to interrupt and to repeat."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -10,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 FICLONE = 0x40049409  # Linux's request for a copy-on-write clone of a file.
+# NFS and FUSE give such a name to a file that is deleted while it is open.
+_KEPT_WHILE_OPEN = (".nfs", ".fuse_hidden")
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
@@ -59,12 +62,33 @@ def clone(source: Path, target: Path) -> None:
     shutil.copystat(source, target)
 
 
+class StillOpen(OSError):
+    """A folder on a network filesystem cannot go until a program has closed a file in it."""
+
+
 def remove_tree(folder: Path) -> None:
-    """Remove a folder if it exists, read-only parts included. Links are never followed."""
+    """Remove a folder if it exists, read-only parts included. Links are never followed.
+
+    Raises StillOpen once all that can be removed is gone, or another OSError.
+    """
     if folder.is_symlink():
         folder.unlink()
     if not folder.exists():
         return
+    try:
+        _remove_folder(folder)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EBUSY):
+            raise
+        shutil.rmtree(folder, ignore_errors=True)
+        if any(os.path.basename(name).startswith(_KEPT_WHILE_OPEN) for name in walk(folder)):
+            message = "A program still has a file open in this folder"
+            raise StillOpen(errno.EBUSY, message, str(folder)) from None
+        if folder.exists():
+            _remove_folder(folder)
+
+
+def _remove_folder(folder: Path) -> None:
     try:
         shutil.rmtree(folder)
     except PermissionError:

@@ -22,11 +22,11 @@ class Holder(NamedTuple):
 
 
 def find(path: Path) -> Holder | None:
-    """Of several that share the lock, a suspended one comes first."""
+    """It is never this process. Of several that share the lock, a suspended one comes first."""
     import psutil
 
     holders = []
-    for pid in _pids_with_lock_on(path):
+    for pid in set(_pids_with_lock_on(path)) - {os.getpid()}:
         with suppress(psutil.Error):
             process = psutil.Process(pid)
             # Files on two disks can have the same inode number.

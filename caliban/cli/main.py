@@ -115,6 +115,10 @@ def _explain(error: OSError) -> str:
         advice = "Free some space (caliban delete, caliban gc), or use --work_dir on another disk."
     elif error.errno == errno.ENOENT and not error.filename:
         advice = "The working folder may have been removed. Change to one that exists."
+    elif error.errno == errno.EPERM and error.filename and os.path.islink(error.filename):
+        advice = (
+            "Its disk refuses this link. If that is sshfs, mount it with -o no_contain_symlinks."
+        )
     else:
         advice = "Put that right, and try again."
     problem = error.strerror or str(error)

@@ -76,7 +76,9 @@ class Results:
     ) -> list[str]:
         """Store what is new in the jobs' logs and files. Returns notices of what is left unread."""
         with waiting.with_progress("reading the jobs' logs and files for metrics") as progress:
-            shortfall = ingestion.refresh(self._launches, jobs, settings, seconds, progress=progress)
+            shortfall = ingestion.refresh(
+                self._launches, jobs, settings, seconds, progress=progress
+            )
         notices = [
             f"Metrics from {platform} may be missing: {problem}"
             for platform, problem in shortfall.problems.items()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from caliban._os import files
 from caliban.config import home
 from caliban.errors import CalibanError
 from caliban.launch import leftovers
@@ -34,9 +35,12 @@ def delete_jobs(
             deletion.delete_jobs(connection, [job.id for job in jobs])
             recorded = leftover_records.of_user(connection, home.user())
         own = set(left)
-        leftovers.remove_here(
-            launches.history, {id_: each for id_, each in recorded.items() if each in own}
-        )
+        try:
+            leftovers.remove_here(
+                launches.history, {id_: each for id_, each in recorded.items() if each in own}
+            )
+        except files.StillOpen as error:
+            notify(f"{error.strerror}: {error.filename}. A later caliban gc removes the folder.")
         _remove_from_store(launch, [each for each in left if each.store], notify)
         if launch.is_colleagues:
             notify(f"The next caliban gc by {launch.user} removes their files on {launch.host}.")

@@ -72,7 +72,10 @@ def remove_from_store(bucket: Bucket, found: Sequence[Leftover], dry_run: bool =
 
 
 def remove_here(history: History, found: Mapping[int, Leftover], dry_run: bool = False) -> int:
-    """Remove those that this machine has, with their records. Returns how many. Raises OSError."""
+    """Remove those that this machine has, with their records. Returns how many.
+
+    Raises StillOpen after removing all the folders that it can, or another OSError.
+    """
     on_a_disk = {
         id_: each for id_, each in found.items() if not each.store and not each.host_history
     }
@@ -80,9 +83,14 @@ def remove_here(history: History, found: Mapping[int, Leftover], dry_run: bool =
     present = {id_: folder for id_, folder in folders.items() if folder and os.path.isdir(folder)}
     if dry_run:
         return len(present)
+    still_open = None
     with locks.holding(layout.deletion_lock()):
         for id_, folder in present.items():
-            _remove_job_folder(folder, on_a_disk[id_].keeps_outputs)
+            try:
+                _remove_job_folder(folder, on_a_disk[id_].keeps_outputs)
+            except files.StillOpen as error:
+                still_open = error
+                del on_a_disk[id_]  # Its record stays, for a later `gc`.
         with history.read() as connection:
             for launch_folder in {folder.parent for folder in folders.values() if folder}:
                 if not queries.has_jobs(connection, launch_folder.name):
@@ -91,6 +99,8 @@ def remove_here(history: History, found: Mapping[int, Leftover], dry_run: bool =
     if gone:
         with history.write() as connection:
             leftover_records.remove(connection, gone)
+    if still_open:
+        raise still_open
     return len(present)
 
 

@@ -17,8 +17,9 @@ from caliban.launch.plan import Plan
 from caliban.search import trials
 from caliban.snapshot import fingerprints, git, kinds, repositories, scan
 from caliban.snapshot.code_spec import CodeSpec
+from caliban.snapshot.manifest import Manifest
 from caliban.snapshot.scan import ProjectScan
-from caliban.snapshot.store import SnapshotStore
+from caliban.snapshot.store import Snapshot, SnapshotStore
 from caliban.store import drafts, queries, recording
 from caliban.store.history import Connection, History
 from caliban.store.recording import NewLaunch
@@ -65,13 +66,27 @@ def prepare(history: History, plan: Plan, store: SnapshotStore) -> PreparedPlan:
     code = freeze(history, plan, store)
     snapshot = layout.snapshot(history.token, code)
     manifest = snapshot.manifest()
-    if manifest.linked and plan.backend.links_to_project():
+    if plan.backend.links_to_project() and _has_outward_links(plan, snapshot, manifest):
         _require_links(layout.work_folder(code.work_dir), target=plan.project)
     code = _with_fingerprints(code, plan, manifest.outputs)
     program = plan.program._replace(shared_args=plan.shared_args)
     with waiting.announced(f"preparing the jobs' environment for {plan.platform.lower()}"):
         environment = plan.backend.prepare(snapshot, program, code.environment)
     return PreparedPlan(plan, replace(code, environment=environment, env=plan.env))
+
+
+def _has_outward_links(plan: Plan, snapshot: Snapshot, manifest: Manifest) -> bool:
+    """Whether jobs get a link that is absolute or holds `..`. By default sshfs follows neither."""
+    links = set(manifest.linked) - _own_repositories(plan, snapshot, manifest.linked)
+    return bool(links) or any(".." in target.split("/") for target in manifest.aliases.values())
+
+
+def _own_repositories(plan: Plan, snapshot: Snapshot, paths: Iterable[str]) -> set[str]:
+    """Those of these paths that are a `.git` of which each job gets its own, and not a link."""
+    shared = {
+        scan.relative_path(snapshot.root, snapshot.project / path) for path in plan.config.code.link
+    }
+    return {path for path in paths if os.path.basename(path) == ".git"} - shared
 
 
 def _require_links(folder: Path, target: Path) -> None:
@@ -224,15 +239,11 @@ def _has_new_group(history: History, plan: Plan) -> bool:
 def _make_git_templates(history: History, prepared: PreparedPlan, templates: Path) -> None:
     snapshot = layout.snapshot(history.token, prepared.code)
     recorded = prepared.code.git or {}
-    shared = {
-        scan.relative_path(snapshot.root, snapshot.project / path)
-        for path in prepared.plan.config.code.link
-    }
     linked = snapshot.manifest().linked
-    paths = {path for path in linked if os.path.basename(path) == ".git"}
+    paths = set(linked)
     if recorded.get("commit"):
         paths.add(".git")  # The top of the repository may be above what was frozen.
-    for path in paths - shared:
+    for path in _own_repositories(prepared.plan, snapshot, paths):
         folder = os.path.dirname(path)
         head = {} if folder else recorded
         repositories.make_template(

@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from caliban._os import locks, waiting
 from caliban.config import home
 from caliban.errors import HistoryError, HistoryOffline, UsageError
-from caliban.store import activity, postgres, schema, sqlite
+from caliban.store import activity, postgres, schema, sqlite, sshfs
 from caliban.text import phrases
 
 DEFAULT_FILE = "history.db"
@@ -111,17 +111,38 @@ def open_file(database: Path, echo: bool = False, upgrade: Upgrade = Upgrade.ALW
     with translating_errors(str(database)):
         if not database.exists() or not database.stat().st_size:
             _create(database)
-        engine = sqlite.file_engine(database, echo)
-        with engine.connect() as connection:
+        wanted = sqlite.journal_mode(database)
+        is_on_network = wanted != "wal"
+        engine = sqlite.file_engine(database, echo, is_on_network)
+        with _opening(database, engine, is_on_network), engine.connect() as connection:
             is_current = schema.is_current(connection, str(database))
             is_due = not is_current and _may_upgrade(connection, str(database), upgrade)
-            wanted = sqlite.journal_mode(database)
             if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != wanted:
                 with locks.holding(sqlite.lock_path(database)):
                     connection.exec_driver_sql(f"PRAGMA journal_mode = {wanted}")
         if is_due:
             _migrate_file(database, engine)
     return engine
+
+
+@contextmanager
+def _opening(database: Path, engine: Engine, is_on_network: bool) -> Iterator[None]:
+    """Raises HistoryError if this machine must not use the history now."""
+    is_on_sshfs = is_on_network and sqlite.is_on_sshfs(database)
+    if not is_on_sshfs:
+        sshfs.take_from_client(database)
+    if not is_on_network:
+        yield
+        return
+    # A history that was copied here can leave WAL mode only while one process has it open.
+    with locks.holding(Path(f"{database}.opening"), waits_for="the history to be opened by"):
+        if is_on_sshfs:
+            sshfs.take_as_client(database)
+        try:
+            yield
+        except BaseException:
+            engine.dispose()  # Its connection may still be in WAL mode.
+            raise
 
 
 def _migrate_file(database: Path, engine: Engine) -> None:

@@ -10,11 +10,11 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import URL, Engine, create_engine
 from sqlalchemy.pool import StaticPool
@@ -24,6 +24,7 @@ from caliban._os import locks, waiting
 BEGIN = "BEGIN IMMEDIATE"
 # How long to wait for another writer. Recording the largest sweep can take a minute.
 _LOCK_TIMEOUT_SECONDS = 600
+_NETWORK_BUSY_SECONDS = 0.1  # After this, `_NetworkConnection` takes the waiting over.
 _CACHE_KB = 32_000  # Used only as needed. A large sweep's indexes outgrow the default.
 _PAGES_AT_ONCE = 1024  # A backup reports its progress, and can be interrupted, after this many.
 _READS = re.compile(r"\s*(?:SELECT|PRAGMA|EXPLAIN|VACUUM)\b", re.IGNORECASE)
@@ -31,18 +32,25 @@ _NETWORK_FILESYSTEM = re.compile(
     r"nfs4?|cifs|smb.*|afs|afpfs|lustre|gpfs|beegfs|ceph|panfs|wekafs|9p|virtiofs|webdav|fuse\..*"
 )
 _MOUNTS = Path("/proc/self/mounts")
+_T = TypeVar("_T")
 
 
 def lock_path(database: Path) -> Path:
     return database.with_name(database.name + ".lock")
 
 
-def file_engine(database: Path, echo: bool = False) -> Engine:
+def file_engine(database: Path, echo: bool = False, is_on_network: bool = False) -> Engine:
     return create_engine(
         URL.create("sqlite", database=str(database)),
-        creator=partial(_connect, database),
+        creator=partial(_connect, database, is_on_network),
         echo=echo,
     )
+
+
+def untouching_engine(database: Path) -> Engine:
+    """It reads the file as it is: it takes no lock, and neither replays nor undoes a journal."""
+    uri = f"{database.absolute().as_uri()}?immutable=1"
+    return create_engine("sqlite://", creator=partial(sqlite3.connect, uri, uri=True))
 
 
 def memory_engine(echo: bool = False) -> Engine:
@@ -77,13 +85,22 @@ def back_up(database: Path, copy: Path, progress: waiting.Progress) -> None:
 
 def journal_mode(database: Path) -> str:
     """WAL, except on a network filesystem: WAL needs shared memory, which two hosts do not have."""
-    path = Path(os.path.realpath(database))
+    return "delete" if _NETWORK_FILESYSTEM.fullmatch(_filesystem(database)) else "wal"
+
+
+def is_on_sshfs(database: Path) -> bool:
+    return _filesystem(database) == "fuse.sshfs"
+
+
+def _filesystem(file: Path) -> str:
+    """The type of the filesystem that the file is on."""
+    path = Path(os.path.realpath(file))
     deepest, filesystem = "", ""
     for mount_point, mount_type in _mounts():
         # Of two mounts at the same point, the later one hides the earlier.
         if path.is_relative_to(mount_point) and len(mount_point) >= len(deepest):
             deepest, filesystem = mount_point, mount_type
-    return "delete" if _NETWORK_FILESYSTEM.fullmatch(filesystem) else "wal"
+    return filesystem
 
 
 def _mounts() -> Iterator[tuple[str, str]]:
@@ -102,15 +119,16 @@ def _mounts() -> Iterator[tuple[str, str]]:
         yield re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped_point), mount_type
 
 
-def _connect(database: Path | None) -> "_Connection":
+def _connect(database: Path | None, is_on_network: bool = False) -> "_Connection":
     connection = sqlite3.connect(
         database or ":memory:",
-        timeout=_LOCK_TIMEOUT_SECONDS,
+        timeout=_NETWORK_BUSY_SECONDS if is_on_network else _LOCK_TIMEOUT_SECONDS,
         isolation_level=None,
         check_same_thread=False,
-        factory=_Connection,
+        factory=_NetworkConnection if is_on_network else _Connection,
     )
     if database:
+        connection.database = database
         connection.lock_file = lock_path(database)
         connection.lock = locks.open_lock(connection.lock_file)
     connection.execute("PRAGMA foreign_keys = ON")
@@ -123,6 +141,7 @@ class _Connection(sqlite3.Connection):
 
     lock: int | None = None  # The lock's descriptor. A database in memory has none.
     lock_file: Path
+    database: Path
 
     def cursor(self) -> "_Cursor":  # type: ignore[override]
         return super().cursor(_Cursor)
@@ -202,3 +221,50 @@ class _Cursor(sqlite3.Cursor):
     def _begin_for(self, statement: str) -> None:
         if not self.connection.in_transaction and not _READS.match(statement):
             self.connection.begin()
+
+
+class _NetworkConnection(_Connection):
+    """With a rollback journal, a read waits for a commit, and a commit for every read.
+
+    SQLite would wait in silence, and ignore Ctrl-C meanwhile. So the waiting is done here.
+    """
+
+    def cursor(self) -> "_Cursor":  # type: ignore[override]
+        return sqlite3.Connection.cursor(self, _NetworkCursor)
+
+    def execute(self, statement: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        return self.cursor().execute(statement, parameters)
+
+    def commit(self) -> None:
+        self.when_free(super().commit)
+
+    def when_free(self, action: Callable[[], _T]) -> _T:
+        """Repeat an action for as long as it fails because another process has the database."""
+
+        def activity() -> str:
+            return f"waiting for the history, in use by {locks.describe_holder(self.database)}"
+
+        deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
+        with ExitStack() as announcement:
+            is_announced = False
+            while True:
+                try:
+                    return action()
+                except sqlite3.OperationalError as error:
+                    if str(error) != "database is locked" or time.monotonic() > deadline:
+                        raise
+                if not is_announced:
+                    announcement.enter_context(waiting.announced(activity))
+                    is_announced = True
+                time.sleep(0.002)
+
+
+class _NetworkCursor(_Cursor):
+    connection: _NetworkConnection
+
+    def execute(self, statement: str, parameters: Any = (), /) -> "_NetworkCursor":
+        self.connection.when_free(partial(super().execute, statement, parameters))
+        return self
+
+    def _begin_for(self, statement: str) -> None:
+        self.connection.when_free(partial(super()._begin_for, statement))

@@ -160,7 +160,12 @@ class _Job:
 
 class _Refresher:
     def __init__(
-        self, launches: Launches, settings: ReadingSettings, deadline: float, ask: bool, progress: Progress
+        self,
+        launches: Launches,
+        settings: ReadingSettings,
+        deadline: float,
+        ask: bool,
+        progress: Progress,
     ) -> None:
         self._launches = launches
         self._history = launches.history

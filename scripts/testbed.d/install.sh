@@ -6,7 +6,7 @@ APT_PACKAGES=(
     docker.io containerd runc docker-registry apache2-utils podman buildah uidmap
     etcd-server containernetworking-plugins
     munge slurmctld slurmd slurm-client slurmdbd mariadb-server-core mariadb-client-core
-    postgresql pgbouncer chromium dpkg-dev make tmux jq
+    postgresql pgbouncer chromium dpkg-dev make tmux jq sshfs openssh-sftp-server
 )
 CONDA_PACKAGES=(
     # Later kubelets are announced to drop cgroup v1 and containerd 1.x.

@@ -94,11 +94,13 @@ def test_a_truncated_history_is_reported_and_logs_stay_readable(new_workspace, s
         assert "is damaged" in new_workspace.caliban(*words, code=1).stderr
     assert new_workspace.caliban("logs", 1).stdout == "hello from job 1\n"
     assert (database.stat().st_size, len(new_workspace.runs())) == (size, 1)
-    database.rename(new_workspace.root / "aside")
+    database.rename(new_workspace.home / "aside")
     assert new_workspace.states() == []
 
 
 def test_a_network_filesystem_gets_the_rollback_journal(workspace, monkeypatch):
+    workspace.home = workspace.root / "on-a-local-disk"
+    workspace.env["CALIBAN_HOME"] = str(workspace.home)
     assert "journal mode wal" in workspace.caliban("doctor").stdout
     mounts = workspace.root / "mounts"
     mounts.write_text(f"/dev/sda / ext4 rw 0 0\nserver:/homes {workspace.home} nfs4 rw 0 0\n")
