@@ -252,6 +252,6 @@ def test_links_into_a_project_that_is_gone_are_named(workspace, monkeypatch):
 
 
 def test_the_homes_path_may_look_like_a_url(workspace):
-    home = workspace.home.rename(workspace.root / "my%20disk %41?#")
+    home = workspace.home.rename(workspace.home.with_name("my%20disk %41?#"))
     workspace.run("job.py", env={"CALIBAN_HOME": str(home)})
-    assert list(workspace.root.rglob("history.db")) == [home / "history.db"]
+    assert list(home.parent.rglob("history.db")) == [home / "history.db"]
