@@ -88,7 +88,7 @@ class Admin:
     def _check_jobs(self) -> str:
         unfinished = Selection(user=home.user(), statuses=UNFINISHED)
         report = reconcile_unless_busy(self._session.launches, unfinished)
-        if report.paused or report.unreachable or report.skipped_for_long_write:
+        if report.paused or report.suspended or report.unreachable or report.skipped_for_long_write:
             raise CalibanError(" ".join(sync_notices(report)))
         with self._session.history.read() as connection:
             return phrases.counts(queries.counts(connection, unfinished)) or "none under way"

@@ -21,6 +21,11 @@ def sync_notices(report: SyncReport) -> list[str]:
     notices += [
         _paused_notice(launch, report) for launch in report.paused if launch not in report.held
     ]
+    for launch, pid in report.suspended.items():
+        notices.append(
+            f"The supervisor of {printable(launch.xgroup)} is suspended, so it starts no jobs. "
+            f"To go on: kill -CONT {pid}"
+        )
     for xgroup in sorted({launch.xgroup for launch in report.held}):
         notices.append(
             f"The queue of {printable(xgroup)} is paused. "

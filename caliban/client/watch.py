@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from pathlib import Path
 
+from caliban._os import waiting
 from caliban.client import job_views
 from caliban.client.values import Job
 from caliban.errors import CalibanError, HistoryOffline
@@ -147,8 +148,11 @@ class Watch:
                 if not queries.unfinished_launches(connection, Selection(launches=[record.id]))
             ]
         deadline = time.monotonic() + _MAX_SUPERVISOR_EXIT
-        for launch in finished:
-            while launch.lease.is_held() and time.monotonic() < deadline:
+        leases = [launch.lease for launch in finished]
+        with waiting.announced("waiting for the jobs' supervisor to finish"):
+            while time.monotonic() < deadline:
+                if not any(lease.is_held() and not lease.suspended_holder() for lease in leases):
+                    break
                 time.sleep(0.005)
         if any(launch.hosted for launch in finished):
             from caliban.launch import hosted_notifications

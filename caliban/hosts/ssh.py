@@ -14,6 +14,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from caliban._os import waiting
 from caliban.config import hosts as host_config
 from caliban.errors import CalibanError
 from caliban.platform.api import Unreachable
@@ -167,14 +168,15 @@ def _command_line(destination: str, command: str, may_prompt: bool) -> list[str]
 def _sharing_options(destination: str) -> list[str]:
     """Share one connection between commands. If the user has set that up, theirs is used."""
     try:
-        result = subprocess.run(
-            ["ssh", "-G", "--", destination],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=host_config.timeout(),
-        )
+        with waiting.announced(f"waiting for ssh to read its configuration for {destination}"):
+            result = subprocess.run(
+                ["ssh", "-G", "--", destination],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=host_config.timeout(),
+            )
     except FileNotFoundError:
         raise Unreachable("There is no ssh on the PATH. Install OpenSSH's client.") from None
     except subprocess.TimeoutExpired:

@@ -15,7 +15,7 @@ from caliban.metrics.vocabulary import Role, Split
 from caliban.results import rows
 from caliban.results.rows import Row
 from caliban.results.table import Table
-from caliban.states import JobStatus
+from caliban.states import JobStatus, Reason
 from caliban.store import queries
 from caliban.store.records import Selection
 from caliban.store.reuse import digest
@@ -36,6 +36,7 @@ def warnings(launches: Launches, selection: Selection, table: Table) -> list[str
     for check in (
         _mixed_code,
         _repeats_left_out_of_means,
+        _losers_left_out_of_means,
         _missing_objective,
         _uneven_comparison,
         _best_values_from_different_steps,
@@ -106,6 +107,22 @@ def _repeats_left_out_of_means(table: Table) -> Iterator[str]:
         yield (
             "Where the same parameters ran more than once, only the newest job is averaged. "
             f"Left out: {phrases.job_ids(ids)}."
+        )
+
+
+def _losers_left_out_of_means(table: Table) -> Iterator[str]:
+    if not table.mean_over:
+        return
+    ids = sorted(
+        job.id
+        for setting in table.settings
+        for job in setting.jobs
+        if setting.succeeded and job.result.reason == Reason.EARLY_STOPPED
+    )
+    if ids:
+        yield (
+            "Some means may be too good, because they leave out jobs that were stopped early for "
+            f"doing worse: {phrases.job_ids(ids)}."
         )
 
 

@@ -51,6 +51,7 @@ def _start_time(pid: int) -> str | None:
 
 class _Status(NamedTuple):
     is_zombie: bool  # It has ended, and its parent has yet to collect its exit code.
+    is_suspended: bool
     parent: int
     start_time: str
 
@@ -66,7 +67,14 @@ def _status(pid: int) -> _Status | None:
     except OSError:
         return None
     # Clock ticks since boot, unlike a time of day, stay the same when the clock is set.
-    return _Status(fields[0] == b"Z", int(fields[1]), f"{_boot_id()}:{fields[19].decode()}")
+    start_time = f"{_boot_id()}:{fields[19].decode()}"
+    return _Status(fields[0] == b"Z", fields[0] == b"T", int(fields[1]), start_time)
+
+
+def is_suspended(pid: int) -> bool:
+    """Only Linux tells."""
+    status = _status(pid)
+    return status is not None and status.is_suspended
 
 
 def parent_of_zombie(identity: ProcessIdentity) -> int | None:

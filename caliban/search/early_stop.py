@@ -41,7 +41,8 @@ def _asha(own: Curve, others: Sequence[Curve]) -> str | None:
     places = max(1, (len(peers) + 1) // _REDUCTION_FACTOR)
     better_peers = sum(peer < own[rung - 1] for peer in peers)
     if better_peers >= places:
-        return f"not in the best third of {len(peers) + 1} jobs at report {rung}"
+        best = "the best" if places == 1 else "in the best third"
+        return f"not {best} of {len(peers) + 1} jobs at report {rung}"
     return None
 
 

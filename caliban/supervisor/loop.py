@@ -105,6 +105,7 @@ class Supervisor:
             processes.become_subreaper()  # So it adopts the jobs of a shim that is killed.
 
     def run(self) -> None:
+        self._launch.lease.note_own_pid()
         # The lease's file is gone only if the user has removed the whole home.
         while self._launch.lease.exists():
             try:

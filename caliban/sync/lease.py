@@ -5,10 +5,12 @@ supervisor. The launch's environment variables wait in a file beside the lock.
 """
 
 import json
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from caliban._os import files, locks
+from caliban.runtime import processes
 from caliban.sync import layout
 
 
@@ -34,6 +36,19 @@ class SupervisorLease:
     def keep_free(self) -> AbstractContextManager[bool]:
         """Yields whether the lease is free. If it is, nobody can take it until the block ends."""
         return locks.keep_free(self._lock_path)
+
+    def note_own_pid(self) -> None:
+        """The supervisor inherits the lock, so the kernel does not know it as the holder."""
+        with suppress(OSError), open(self._lock_path, "r+") as file:
+            file.write(f"{os.getpid():<10}")
+
+    def suspended_holder(self) -> int | None:
+        """The pid of the supervisor, if it is suspended. Ask only while the lease is held."""
+        try:
+            pid = int(self._lock_path.read_text())
+        except (OSError, ValueError):  # It has not started yet, or is of an earlier release.
+            return None
+        return pid if processes.is_suspended(pid) else None
 
     def exists(self) -> bool:
         return self._lock_path.exists()

@@ -39,6 +39,7 @@ class SyncReport:
     asked_hosts: bool = False  # Whether any of the jobs were launched with `--host`.
     held: set[Launch] = field(default_factory=set)  # The user has paused these, with `pause`.
     supervised: set[Launch] = field(default_factory=set)  # These have a supervisor on this host.
+    suspended: dict[Launch, int] = field(default_factory=dict)  # The pids of stopped supervisors.
     # No platform was asked, because storing the answers would have meant waiting for a long write.
     skipped_for_long_write: bool = False
 
@@ -73,6 +74,9 @@ def reconcile(
         _look_at_hosts(launches, selection, report, trust_supervisors)
     _store_metrics_of_ended_jobs(launches, report)
     _find_paused(launches, selection, report)
+    for launch in report.supervised:
+        if pid := launch.lease.suspended_holder():
+            report.suspended[launch] = pid
     remove_finished_leases(launches)
     return report
 
@@ -150,7 +154,7 @@ def _reconcile_launch(
     with launch.lease.keep_free() if launch.is_from_here else nullcontext(False) as is_free:
         if launch.is_from_here and not is_free:
             report.supervised.add(launch)
-            if trust_supervisor:
+            if trust_supervisor and not launch.lease.suspended_holder():
                 return
         if not is_free:  # A supervisor may be about to submit these, so absence proves nothing.
             jobs = [job for job in jobs if job.status is not JobStatus.SUBMITTING]

@@ -8,6 +8,7 @@ import sys
 import psutil
 import pytest
 
+from caliban.store.history import History
 from tests.support.workspace import is_alive, until
 
 pytestmark = pytest.mark.slow
@@ -107,3 +108,29 @@ def test_a_host_that_hangs_is_named(workspace, command):
     path = f"{ssh.parent}{os.pathsep}{os.environ['PATH']}"
     process = workspace.start(*command.split(), env={"PATH": path})
     assert next_line(process, "gpu1 to answer") == "Still waiting for gpu1 to answer.\n"
+
+
+def test_an_ssh_that_hangs_on_its_configuration_is_named(workspace):
+    ssh = workspace.write("../bin/ssh", "#!/bin/sh\nexec sleep 600\n", mode=0o755)
+    path = f"{ssh.parent}{os.pathsep}{os.environ['PATH']}"
+    run = workspace.start("run", "--host", "gpu1", "job.py", env={"PATH": path})
+    assert next_line(run, "ssh") == "Still waiting for ssh to read its configuration for gpu1.\n"
+
+
+def test_a_suspended_supervisor_is_named(workspace):
+    workspace.hold("-g", "g", "--sweep", "n=1,2")
+    (supervisor,) = workspace.supervisors()
+    with History.open().write():  # So that it is not suspended in the middle of a write.
+        os.kill(supervisor, signal.SIGSTOP)
+        until(lambda: psutil.Process(supervisor).status() == psutil.STATUS_STOPPED)
+    workspace.release()
+    notice = (
+        f"The supervisor of g is suspended, so it starts no jobs. To go on: kill -CONT {supervisor}"
+    )
+    wait = workspace.start("wait")
+    assert next_line(wait, "suspended") == f"{notice}\n"
+    until(lambda: workspace.stored_states() == ["SUCCEEDED", "QUEUED"])
+    assert notice in workspace.call("status").stderr
+    os.kill(supervisor, signal.SIGCONT)
+    workspace.finish(wait)
+    assert workspace.states() == ["SUCCEEDED", "SUCCEEDED"]

@@ -228,3 +228,17 @@ def test_a_small_search_on_the_cluster(workspace, cluster):
     workspace.run(*SEARCH, "--trials", 4, "--parallel", 2, "job.py")
     losses = [job["metrics"]["loss"] for job in workspace.json("results")]
     assert (len(set(losses)), losses) == (4, sorted(losses))
+
+
+def test_a_mean_that_leaves_out_early_stopped_seeds_comes_with_a_warning(workspace):
+    script = """
+        import sys, time
+        seed = int(sys.argv[-1])
+        print(f"acc={9 - seed}\\n" * 3)
+        time.sleep(600 * (seed == 2))
+    """
+    workspace.write("job.py", script)
+    workspace.run("--maximize=acc", "--early_stop=asha", "--sweep=seed=1,2", "job.py")
+    warning = "they leave out jobs that were stopped early for doing worse: job 2."
+    assert warning in workspace.call("results", "--mean_over=seed").stderr
+    assert warning not in workspace.call("results").stderr

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from caliban._os import waiting
 from caliban.cli import selection
 from caliban.cli.args.parser import Invocation
 from caliban.cli.output import terminal
@@ -29,13 +30,14 @@ class Flags(Config):
 
 def main(client: Client, invocation: Invocation) -> int:
     flags = invocation.read(Flags)
-    jobs = selection.select_to_change(client, invocation, required=True)
-    plan = client.files.plan_pruning(
-        jobs,
-        keep=_jobs_to_keep(client, invocation, jobs, flags),
-        named=selection.job_query(invocation).ids,
-        globs=flags.files,
-    )
+    with waiting.announced("looking through the jobs' outputs"):
+        jobs = selection.select_to_change(client, invocation, required=True)
+        plan = client.files.plan_pruning(
+            jobs,
+            keep=_jobs_to_keep(client, invocation, jobs, flags),
+            named=selection.job_query(invocation).ids,
+            globs=flags.files,
+        )
     for reason, ids in plan.passed_over.items():
         terminal.notice(f"Passing over {phrases.job_ids(ids, 10)}: {reason}.")
     count = sum(len(removal.files) for removal in plan.removals)
@@ -45,7 +47,8 @@ def main(client: Client, invocation: Invocation) -> int:
     if plan.removals and not flags.dry_run:
         if not flags.yes:
             terminal.confirm(f"Remove {phrases.plural(count, 'file')}, to free {size}?")
-        client.files.prune(plan)
+        with waiting.announced("removing the files"):
+            client.files.prune(plan)
 
     if flags.json:
         print_list(

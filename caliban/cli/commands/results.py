@@ -22,6 +22,7 @@ from caliban.results.rows import Row
 from caliban.results.table import Table
 
 _DEFAULT_ROWS = 50
+_JOBS_AT_ONCE = 1000
 _TYPESET = ("markdown", "latex")
 
 
@@ -133,11 +134,14 @@ def _print_for_programs(
 def _jobs_as_json(
     client: Client, table: Table, rows: Sequence[Row], report: SyncReport
 ) -> Iterator[dict[str, Any]]:
-    listed = Selection(ids=[row.id for row in rows])
-    jobs = {job.id: job for job in client.jobs.iterate(listed, report)}
-    for row in rows:
-        if row.id in jobs:  # Another command may have just deleted it.
-            yield {**job_output.as_json(jobs[row.id]), "metrics": table.values(row)}
+    """A page at a time, so that the output starts at once, and memory stays small."""
+    for start in range(0, len(rows), _JOBS_AT_ONCE):
+        page = rows[start : start + _JOBS_AT_ONCE]
+        listed = Selection(ids=[row.id for row in page])
+        jobs = {job.id: job for job in client.jobs.iterate(listed, report)}
+        for row in page:
+            if row.id in jobs:  # Another command may have just deleted it.
+                yield {**job_output.as_json(jobs[row.id]), "metrics": table.values(row)}
 
 
 def _setting_as_json(table: Table, setting: Setting) -> dict[str, Any]:

@@ -106,7 +106,7 @@ def _skipped(plan: LaunchPlan, job_count: int) -> str:
     count = plan.point_count - job_count
     if count == 0:
         return ""
-    return f" Skipped {phrases.plural(count, 'point')} already done or under way."
+    return f" Skipped {phrases.plural(count, 'job')} already done or under way."
 
 
 def _print_files_line(plan: LaunchPlan, max_paths: int) -> None:
