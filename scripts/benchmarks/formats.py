@@ -187,7 +187,7 @@ def reading_memory(bench: Bench) -> None:
                 FORMATS[name], bench.project.with_name(f"{number}-{megabytes}"), megabytes
             )
             bench.measure(CALIBAN, "run", script, "--", str(path))
-            (job,) = bench.json("status")
+            (job,) = bench.json("status", "last")
             # `run` has stored the metrics already. With no reading stored, they are read again.
             with closing(sqlite3.connect(bench.home / "history.db")) as history, history:
                 history.execute("DELETE FROM metric_points")
